@@ -1,0 +1,112 @@
+//! The seam between Tickwire and the world. Only authors of a backend need this module.
+//!
+//! A backend supplies a [`Platform`]: a [`Clock`], a [`Spawner`], a [`Network`] with its
+//! [`Poller`], [`Entropy`] and [`Signals`]. The platform in use is ambient. It is the operating
+//! system, unless [`enter`] has put another one in charge of the calling OS thread.
+
+mod network;
+mod options;
+mod os;
+mod poller;
+mod spawner;
+mod state;
+
+use std::cell::Cell;
+use std::time::SystemTime;
+use std::{fmt, io};
+
+pub use network::{Direction, Listener, Network, Source, Stream};
+pub use options::{KeepAlive, SocketOptions};
+pub use poller::{Event, Poller, Readiness};
+pub use spawner::{Join, Spawner, Wait};
+pub(crate) use state::with_thread_state;
+pub use state::{ProcessState, ThreadState};
+
+use crate::time::Instant;
+
+/// Everything that Tickwire asks of the world.
+#[derive(Clone, Copy)]
+pub struct Platform {
+    /// Time.
+    pub clock: &'static dyn Clock,
+    /// Threads.
+    pub spawner: &'static dyn Spawner,
+    /// Sockets, pollers and names.
+    pub network: &'static dyn Network,
+    /// Randomness.
+    pub entropy: &'static dyn Entropy,
+    /// The request to terminate.
+    pub signals: &'static dyn Signals,
+}
+
+/// The source of time.
+pub trait Clock: Sync {
+    /// Monotonic time. It never goes back.
+    fn now(&self) -> Instant;
+
+    /// The time of day. It can step either way.
+    fn wall(&self) -> SystemTime;
+}
+
+/// The source of randomness.
+pub trait Entropy: Sync {
+    /// Fills `bytes` with random data.
+    fn fill(&self, bytes: &mut [u8]);
+}
+
+/// The source of requests to terminate.
+pub trait Signals: Sync {
+    /// Has the next request call `handler`, on a thread of this process that may block, where it
+    /// would have ended the process. A request after that one ends the process.
+    fn on_termination(&self, handler: Box<dyn FnOnce() + Send>) -> io::Result<()>;
+}
+
+thread_local! {
+    static ENTERED: Cell<Option<&'static Platform>> = const { Cell::new(None) };
+}
+
+/// The platform in charge of the calling thread.
+#[inline]
+pub fn current() -> &'static Platform {
+    ENTERED.get().unwrap_or(&os::PLATFORM)
+}
+
+/// Puts `platform` in charge of the calling OS thread while `body` runs.
+///
+/// An entered platform runs all of its threads on this OS thread, one at a time.
+pub fn enter<T>(platform: &'static Platform, body: impl FnOnce() -> T) -> T {
+    struct Restore(Option<&'static Platform>);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            ENTERED.set(self.0);
+        }
+    }
+    let _restore = Restore(ENTERED.replace(Some(platform)));
+    body()
+}
+
+/// Whether a platform other than the operating system is in charge.
+#[inline]
+pub fn is_entered() -> bool {
+    ENTERED.get().is_some()
+}
+
+/// Lets the platform run another thread here. The operating system needs no such offer.
+#[inline]
+pub(crate) fn preempt() {
+    if let Some(platform) = ENTERED.get() {
+        platform.spawner.preempt();
+    }
+}
+
+/// See [`Spawner::is_killed`].
+#[inline]
+pub(crate) fn is_killed() -> bool {
+    ENTERED.get().is_some_and(|platform| platform.spawner.is_killed())
+}
+
+impl fmt::Debug for Platform {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Platform").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,61 @@
+//! The operating system as a platform: std's clocks and threads, and mio's sockets.
+
+#![allow(clippy::disallowed_methods, clippy::disallowed_types)]
+
+mod options;
+mod poller;
+mod signals;
+mod tcp;
+mod threads;
+
+use std::io;
+use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
+use std::sync::LazyLock;
+use std::time::SystemTime;
+
+use super::{Clock, Entropy, Listener, Network, Platform, Poller, SocketOptions, Stream};
+use crate::time::Instant;
+
+pub(super) static PLATFORM: Platform =
+    Platform { clock: &Os, spawner: &Os, network: &Os, entropy: &Os, signals: &Os };
+
+struct Os;
+
+impl Clock for Os {
+    fn now(&self) -> Instant {
+        static ORIGIN: LazyLock<std::time::Instant> = LazyLock::new(std::time::Instant::now);
+        Instant::ORIGIN + ORIGIN.elapsed()
+    }
+
+    fn wall(&self) -> SystemTime {
+        SystemTime::now()
+    }
+}
+
+impl Entropy for Os {
+    fn fill(&self, bytes: &mut [u8]) {
+        getrandom::fill(bytes).expect("the operating system has a source of randomness");
+    }
+}
+
+impl Network for Os {
+    fn poller(&self) -> io::Result<Box<dyn Poller>> {
+        Ok(Box::new(poller::MioPoller::new()?))
+    }
+
+    fn listen(
+        &self,
+        address: SocketAddr,
+        options: &SocketOptions,
+    ) -> io::Result<Box<dyn Listener>> {
+        Ok(Box::new(tcp::listen(address, options)?))
+    }
+
+    fn connect(&self, address: SocketAddr, options: &SocketOptions) -> io::Result<Box<dyn Stream>> {
+        Ok(Box::new(tcp::connect(address, options)?))
+    }
+
+    fn resolve(&self, host: &str) -> io::Result<Vec<IpAddr>> {
+        Ok((host, 0).to_socket_addrs()?.map(|address| address.ip()).collect())
+    }
+}
