@@ -1,0 +1,180 @@
+"""The four ways to take a figure. A probe readies one contestant, and yields a function that runs one round."""
+
+import json
+import re
+import resource
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from .processes import PATIENCE_S, BenchError, Child, cores, start
+from .programs import Binary, Java, Program
+
+LOAD = Binary("sockets", "load")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One contestant in one row."""
+
+    name: str
+    program: Program
+    args: tuple[str, ...]
+    max_rounds: int | None = None
+
+    def command(self) -> list[str]:
+        return [*self.program.command(), *self.args]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One round's figure: units a second, or bytes. A server under load also reports the share of its core it used."""
+
+    figure: float
+    busy: float | None = None
+
+
+Round = Callable[[float], Sample]
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Runs a fixed workload in fresh processes on one core, with one seed after another until the round is over."""
+
+    units: int
+
+    @contextmanager
+    def ready(self, entry: Entry) -> Iterator[Round]:
+        def run(seed: int) -> float:
+            with start([*entry.command(), "--seed", str(seed)], cores()[0]) as child:
+                result = json.loads(child.last_line())
+            if result["units"] != self.units:
+                raise BenchError(f"{entry.name} did {result['units']} units of work, not {self.units}")
+            return float(result["units_per_s"])
+
+        def run_round(seconds: float) -> Sample:
+            end = time.monotonic() + seconds
+            rates = [run(1)]
+            while time.monotonic() < end:
+                rates.append(run(len(rates) + 1))
+            return Sample(median(rates))
+
+        yield run_round
+
+
+@dataclass(frozen=True)
+class Throughput:
+    """Keeps a warm server on one core, and loads it from the other."""
+
+    load_args: str
+
+    @contextmanager
+    def ready(self, entry: Entry) -> Iterator[Round]:
+        with _server(entry) as (server, address):
+            command = [*LOAD.command(), address, *self.load_args.split()]
+
+            def run_round(seconds: float) -> Sample:
+                before = server.cpu_seconds()
+                with start([*command, f"--seconds={seconds}"], cores()[1]) as load:
+                    result = json.loads(load.last_line(seconds))
+                rate = result["units_per_s"]
+                return Sample(rate, busy=(server.cpu_seconds() - before) * rate / result["units"])
+
+            _warm_up(entry, run_round, jvm_seconds=10)
+            yield run_round
+
+
+@dataclass(frozen=True)
+class IdleMemory:
+    """Counts what a fresh server grows by for each connection that has echoed 64 B and gone quiet."""
+
+    connections: int
+
+    @contextmanager
+    def ready(self, entry: Entry) -> Iterator[Round]:
+        _, limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if limit < self.connections + 100:
+            raise BenchError(f"{self.connections} connections do not fit the limit of {limit} open files (ulimit -Hn)")
+        resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
+        memory = _live_heap if isinstance(entry.program, Java) else _resident
+
+        def run_round(_seconds: float) -> Sample:
+            # The server dies first, so the ports left in TIME_WAIT are its own.
+            with ExitStack() as held, _server(entry) as (server, address):
+                # The first connection pays for buffers that all will share.
+                held.enter_context(_used_connection(address))
+                before = memory(server.pid)
+                for _ in range(self.connections):
+                    held.enter_context(_used_connection(address))
+                return Sample((memory(server.pid) - before) / self.connections)
+
+        yield run_round
+
+
+@dataclass(frozen=True)
+class InProcess:
+    """Keeps a warm process that times itself for as long as it is asked."""
+
+    core_count: int = 1
+
+    @contextmanager
+    def ready(self, entry: Entry) -> Iterator[Round]:
+        with start(entry.command(), *cores()[: self.core_count]) as child:
+
+            def run_round(seconds: float) -> Sample:
+                child.write_line(str(seconds))
+                return Sample(json.loads(child.read_line(seconds))["units_per_s"])
+
+            _warm_up(entry, run_round, jvm_seconds=3)
+            yield run_round
+
+
+Probe = Simulation | Throughput | IdleMemory | InProcess
+
+
+def _warm_up(entry: Entry, run_round: Round, jvm_seconds: int) -> None:
+    """A JVM compiles on the core that it works on, and again after each kind of event that it had not yet seen."""
+    for seconds in [0.5] * (2 * jvm_seconds) if isinstance(entry.program, Java) else [0.1]:
+        run_round(seconds)
+
+
+@contextmanager
+def _server(entry: Entry) -> Iterator[tuple[Child, str]]:
+    with start([*entry.program.command(), "127.0.0.1:0", *entry.args], cores()[0]) as server:
+        line = server.read_line()
+        if not (listening := re.fullmatch(r"listening on (127\.0\.0\.1:\d+)\n", line)):
+            raise BenchError(f"{entry.name} printed {line!r}, not its address")
+        yield server, listening[1]
+
+
+@contextmanager
+def _used_connection(address: str) -> Iterator[None]:
+    host, port = address.split(":")
+    request = bytes(range(64))
+    with socket.create_connection((host, int(port)), PATIENCE_S) as connection:
+        connection.sendall(request)
+        with connection.makefile("rb") as replies:
+            if replies.read(len(request)) != request:
+                raise BenchError("a reply differs from its request")
+        yield
+
+
+def _resident(pid: int) -> int:
+    """Resident heap and stack, with the allocator's overhead."""
+    return 1024 * _number_after("Anonymous:", Path(f"/proc/{pid}/smaps_rollup").read_text())
+
+
+def _live_heap(pid: int) -> int:
+    """Live objects after a full collection. A JVM's resident size shows only how its heap was sized."""
+    return _number_after(r"Total +\d+", subprocess.check_output(["jcmd", str(pid), "GC.class_histogram"], text=True))
+
+
+def _number_after(label: str, text: str) -> int:
+    if not (found := re.search(rf"^{label} +(\d+)", text, re.MULTILINE)):
+        raise BenchError(f"no line starts with {label!r} in:\n{text}")
+    return int(found[1])

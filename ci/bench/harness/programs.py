@@ -1,0 +1,126 @@
+"""The programs that take part: how each is installed, built and started."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+BENCH = Path(__file__).resolve().parent.parent
+ROOT = BENCH.parent.parent
+CLASSES = BENCH / "target" / "netty"
+NETTY_PARTS = ("buffer", "codec", "common", "resolver", "transport")
+JARS = [f"/usr/share/java/netty-{part}.jar" for part in NETTY_PARTS] + ["/usr/share/java/jctools-core.jar"]
+JVM_FLAGS = [
+    # A heap of fixed size, touched in advance, with a young generation that holds a pass of a million timers.
+    "-Xms2g",
+    "-Xmx2g",
+    "-Xmn1g",
+    "-XX:+AlwaysPreTouch",
+    "-XX:+UseTransparentHugePages",
+    "-XX:+UseSerialGC",
+    "-Djava.net.preferIPv4Stack=true",
+    "-Dio.netty.leakDetection.level=disabled",
+    "-Dio.netty.buffer.checkAccessible=false",
+    "-Dio.netty.buffer.checkBounds=false",
+    "-Dio.netty.allocator.maxCachedBufferCapacity=65536",
+    # Netty's faster selector and direct buffers need these.
+    "-Dio.netty.tryReflectionSetAccessible=true",
+    *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in ("java.nio", "sun.nio.ch", "jdk.internal.misc")),
+]
+# A profile line that names one of our crates goes to the peer's crate that does the same job.
+COUNTERPARTS = {"tickwire-sim": "madsim", "tickwire": "tokio"}
+
+
+@dataclass(frozen=True)
+class Example:
+    """An example of the main workspace, built as a user would build it."""
+
+    name: str
+    debug: bool = False
+
+    def build(self) -> None:
+        _cargo(ROOT, self.debug, "--example", self.name)
+
+    def command(self) -> list[str]:
+        return [str(_outputs(ROOT, self.debug) / "examples" / self.name)]
+
+
+@dataclass(frozen=True)
+class Binary:
+    """A binary of this workspace. Each is built alone, or turmoil would switch on tokio's slow test clock for all."""
+
+    package: str
+    name: str
+    features: str = ""
+    debug: bool = False
+
+    def build(self) -> None:
+        profile = _dev_profile() if self.debug else []
+        _cargo(BENCH, self.debug, "--package", self.package, "--bin", self.name, "--features", self.features, *profile)
+
+    def command(self) -> list[str]:
+        return [str(_outputs(BENCH, self.debug) / self.name)]
+
+
+@dataclass(frozen=True)
+class Java:
+    """A class in netty/."""
+
+    name: str
+
+    def build(self) -> None:
+        _install_java()
+        source, output = BENCH / "netty" / f"{self.name}.java", CLASSES / f"{self.name}.class"
+        if not output.exists() or output.stat().st_mtime < source.stat().st_mtime:
+            subprocess.run(["javac", "-Xlint:all,-path", "-cp", ":".join(JARS), "-d", CLASSES, source], check=True)
+
+    def command(self) -> list[str]:
+        return ["java", *JVM_FLAGS, "-cp", ":".join([str(CLASSES), *JARS]), self.name]
+
+
+Program = Example | Binary | Java
+
+
+def build(programs: Iterable[Program]) -> None:
+    for program in dict.fromkeys(programs):
+        print(f"building {program.name}", file=sys.stderr)
+        program.build()
+
+
+def _install_java() -> None:
+    missing = [] if shutil.which("javac") else ["default-jdk-headless"]
+    missing += [] if all(map(os.path.exists, JARS)) else ["libnetty-java"]
+    if missing:
+        apt = ["apt-get"] if os.geteuid() == 0 else ["sudo", "apt-get"]
+        subprocess.run([*apt, "update"], check=True, stdout=sys.stderr)
+        subprocess.run([*apt, "install", "--yes", "--no-install-recommends", *missing], check=True, stdout=sys.stderr)
+
+
+def _cargo(workspace: Path, debug: bool, *args: str) -> None:
+    options = ["--profile", "dev" if debug else "release", "--target-dir", str(workspace / "target")]
+    subprocess.run(["cargo", "build", "--quiet", *options, *args], cwd=workspace, check=True)
+
+
+def _outputs(workspace: Path, debug: bool) -> Path:
+    return workspace / "target" / ("debug" if debug else "release")
+
+
+def _dev_profile() -> list[str]:
+    """The main workspace's [profile.dev] lines, as cargo options."""
+    profile = tomllib.loads((ROOT / "Cargo.toml").read_text())["profile"]["dev"]
+    return [f"--config={line}" for line in _flatten("profile.dev", profile)]
+
+
+def _flatten(prefix: str, table: dict[str, Any]) -> Iterator[str]:
+    for key, value in table.items():
+        path = f"{prefix}.{json.dumps(COUNTERPARTS.get(key, key))}"
+        if isinstance(value, dict):
+            yield from _flatten(path, value)
+        else:
+            yield f"{path}={json.dumps(value)}"

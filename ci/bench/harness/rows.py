@@ -1,0 +1,127 @@
+"""The rows of the table: each workload, its contestants and its targets."""
+
+from dataclasses import dataclass
+
+from .probes import Entry, IdleMemory, InProcess, Probe, Simulation, Throughput
+from .programs import Binary, Example, Java
+
+OURS = "tickwire"
+
+
+@dataclass(frozen=True)
+class Target:
+    """We mean to be `ratio` times as good as the best of `peers`."""
+
+    ratio: float
+    peers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    group: str
+    title: str
+    # What the figure counts each second; or "ns" for the time of one unit, "ms" for the whole run's, "B" for bytes.
+    unit: str
+    probe: Probe
+    entries: tuple[Entry, ...]
+    targets: tuple[Target, ...]
+    rounds: int
+    seconds: float
+
+
+def _simulator(name: str, title: str, unit: str, units: int, ratio: float, *, debug: bool = False) -> Row:
+    entries = [
+        Entry(OURS, Example("sim_bench", debug), (name,)),
+        Entry("madsim", Binary("simulators", "sim-madsim", "madsim", debug), (name,)),
+    ]
+    if not debug:
+        # Except in bulk, turmoil takes seconds for one run and is far behind madsim.
+        rounds = None if name == "bulk" else 1
+        entries.append(Entry("turmoil", Binary("simulators", "sim-turmoil", "turmoil"), (name,), rounds))
+    return Row(
+        name=f"{name}-debug" if debug else name,
+        group="debug" if debug else "simulator",
+        title=f"{title}, debug profile" if debug else title,
+        unit=unit,
+        probe=Simulation(units),
+        entries=tuple(entries),
+        targets=(Target(ratio, tuple(entry.name for entry in entries[1:])),),
+        rounds=3 if debug else 7,
+        seconds=0.2,
+    )
+
+
+def _server(name: str, mode: str) -> Entry:
+    if name == OURS:
+        return Entry(name, Example("echo"), ("--mode", mode, "--threads", "1"))
+    runtime = name.partition("-")[0]
+    return Entry(name, Java("Echo") if name == "netty" else Binary("sockets", f"echo-{runtime}"), ("--mode", mode))
+
+
+def _echo(name: str, title: str, load_args: str) -> Row:
+    entries = tuple(_server(server, "bytes") for server in (OURS, "mio", "tokio", "netty"))
+    targets = (Target(0.97, ("mio",)), Target(1, ("tokio",)))
+    return Row(name, "sockets", title, "trips", Throughput(load_args), entries, targets, rounds=21, seconds=0.3)
+
+
+def _in_process(name: str, title: str, unit: str, ratio: float, core_count: int = 1) -> Row:
+    entries = (
+        Entry(OURS, Binary("in-process", "in-process-tickwire"), (name,)),
+        Entry("tokio", Binary("in-process", "in-process-tokio"), (name,)),
+        Entry("netty", Java("InProcess"), (name,)),
+    )
+    targets = (Target(ratio, ("tokio", "netty")),)
+    return Row(name, "in-process", title, unit, InProcess(core_count), entries, targets, rounds=7, seconds=0.3)
+
+
+# Name, title, unit, units in one run, and the target ratios in release and in debug.
+_SIMULATIONS = (
+    ("pingpong", "8 clients, 20,000 round trips each", "trips", 160_000, 3, 2),
+    ("mesh", "50 hosts, 2,450 connections", "messages", 490_000, 2, 2),
+    ("sweep", "2,000 seeds with a crash", "seeds", 2_000, 2, 2),
+    ("idle", "A nearly idle hour", "ms", 3_600, 2, 2),
+    ("bulk", "256 MiB on one connection", "MiB", 256, 1, 1),
+)
+
+ROWS = (
+    *(_simulator(name, title, unit, units, ratio) for name, title, unit, units, ratio, _ in _SIMULATIONS),
+    *(_simulator(name, title, unit, units, ratio, debug=True) for name, title, unit, units, _, ratio in _SIMULATIONS),
+    _echo("echo", "64 B on 64 connections", "--connections=64 --size=64"),
+    _echo("echo-16k", "16 KiB on 16 connections", "--connections=16 --size=16384"),
+    Row(
+        name="frames",
+        group="sockets",
+        title="64 B frames on 64 connections, 64 in flight on each",
+        unit="frames",
+        probe=Throughput("--connections=64 --size=64 --frames --in-flight=64"),
+        entries=(
+            *(_server(server, "frames") for server in (OURS, "mio", "tokio")),
+            _server("tokio-framed", "framed"),
+            _server("netty", "frames"),
+        ),
+        targets=(Target(1.1, ("tokio", "tokio-framed", "netty")), Target(3, ("netty",))),
+        rounds=15,
+        seconds=0.3,
+    ),
+    Row(
+        name="memory",
+        group="sockets",
+        title="Each of 9,000 idle connections",
+        unit="B",
+        probe=IdleMemory(9_000),
+        entries=(
+            *(_server(server, "bytes") for server in (OURS, "mio", "tokio")),
+            _server("tokio-shared", "shared-buffer"),
+            _server("netty", "bytes"),
+        ),
+        targets=(Target(2, ("tokio", "tokio-shared", "netty")),),
+        # The figure hardly varies.
+        rounds=1,
+        seconds=0,
+    ),
+    _in_process("timers", "Schedule and fire 1 M timers", "ns", 2),
+    _in_process("reschedule", "Cancel one of 1 M timers and schedule another", "ns", 1),
+    _in_process("tasks", "Tasks from one other thread", "tasks", 1.2, core_count=2),
+    _in_process("promises", "Create, listen to and complete a promise", "ns", 1.2),
+)
