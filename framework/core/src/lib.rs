@@ -1,11 +1,32 @@
 //! A Netty-style network framework whose programs also run, unchanged, in a deterministic simulator.
+//!
+//! An [`EventLoopGroup`] runs [`Channel`]s, which a [`Server`] accepts or a [`Client`] connects.
+//! Each has a typed [`Pipeline`] of [`codec`]s and [`Handler`]s, and whatever finishes later is a
+//! [`Promise`]. Code that takes its threads, time and locks from [`thread`], [`time`] and [`sync`]
+//! runs in the `tickwire-sim` crate's simulator as it does on the operating system.
 
+mod bootstrap;
+mod channel;
+pub mod codec;
 mod error;
+mod event_loop;
+pub mod future;
+mod inbox;
+pub mod net;
+mod pipeline;
 pub mod platform;
+mod promise;
 pub mod random;
+pub mod signal;
 pub mod sync;
 pub mod thread;
 pub mod time;
 mod unwind;
 
+pub use bootstrap::{Client, ClientBuilder, Server, ServerBootstrap, ServerBuilder};
+pub use bytes;
+pub use channel::{Activity, Channel, ChannelId, ChannelLimits, Hold, Message, Receipt};
 pub use error::{Blame, Error, ErrorKind, Result};
+pub use event_loop::{EventLoop, EventLoopGroup, GroupBuilder};
+pub use pipeline::{Context, Edit, Handler, OnRead, Pipeline, UserEvent};
+pub use promise::{Completer, ListenerId, Promise};

@@ -1,8 +1,15 @@
-//! Time from the platform's clock: real in production, virtual in simulation.
+//! Time from the platform's clock, real in production and virtual in simulation; the timer wheel;
+//! and backoff.
 
+mod backoff;
 mod instant;
+mod wheel;
+mod wheel_timer;
 
+pub use backoff::Backoff;
 pub use instant::Instant;
+pub use wheel::{Wheel, WheelKey};
+pub use wheel_timer::{Timeout, TimerHandle, TimerTask, WheelTimer, WheelTimerBuilder};
 
 /// The time of day, in place of `SystemTime::now`. It can step either way; measure with [`Instant`].
 pub fn wall_clock() -> std::time::SystemTime {

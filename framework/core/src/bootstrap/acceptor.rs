@@ -1,0 +1,204 @@
+//! The driver of a listening socket.
+
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use super::{Recipe, shutting_down};
+use crate::channel::{Connection, Endpoints, Role, Socket};
+use crate::event_loop::{Alarm, Call, Driver, Key, Life, Local, Rota};
+use crate::platform::{self, Listener, Readiness, Stream};
+use crate::sync::atomic::{AtomicUsize, Ordering};
+use crate::time::{Instant, WheelKey};
+use crate::{Completer, EventLoop, EventLoopGroup, ListenerId, Promise, Result};
+
+const ACCEPTS_PER_TURN: usize = 64;
+
+/// Out of descriptors, a connection stays in the backlog, and room brings no new edge.
+const RETRY_AFTER: Duration = Duration::from_millis(50);
+
+/// Trouble that lasts is logged this often.
+const WARN_EVERY: Duration = Duration::from_secs(10);
+
+/// What a server's handles and connections share with its acceptor.
+pub(super) struct Listening {
+    pub(super) address: SocketAddr,
+    pub(super) closed: Promise<()>,
+    boss: EventLoop,
+    key: Key,
+    connections: AtomicUsize,
+}
+
+/// One connection's share of its server's cap.
+pub(crate) struct Seat(Arc<Listening>);
+
+pub(super) struct Acceptor {
+    /// Closed before the promise says so.
+    listener: Option<Box<dyn Listener>>,
+    closed: Completer<()>,
+    listening: Arc<Listening>,
+    local: Rc<Local>,
+    workers: Arc<Rota>,
+    workers_stopping: (Promise<()>, ListenerId),
+    recipe: Arc<Recipe>,
+    max_connections: usize,
+    again_requested: bool,
+    retry: Option<WheelKey>,
+    next_warning: Instant,
+}
+
+impl Listening {
+    pub(super) fn close(&self) {
+        let key = self.key;
+        self.boss.inbox().push(move || Local::of_task().drive(key, Call::Shutdown));
+    }
+
+    pub(super) fn connections(&self) -> usize {
+        self.connections.load(Ordering::Relaxed)
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.0.connections.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+impl Acceptor {
+    pub(super) fn start(
+        local: &Rc<Local>,
+        addresses: &[SocketAddr],
+        workers: &EventLoopGroup,
+        recipe: Arc<Recipe>,
+        max_connections: usize,
+    ) -> Result<Arc<Listening>> {
+        recipe.limits.check()?;
+        workers.loops().iter().try_for_each(EventLoop::check_does_io)?;
+        if local.is_shutting_down() || workers.shutting_down().is_done() {
+            return Err(shutting_down());
+        }
+        let listen =
+            |address: &SocketAddr| platform::current().network.listen(*address, &recipe.options);
+        let (first, others) = addresses.split_first().expect("an address resolves to at least one");
+        let mut listener = listen(first)
+            .or_else(|error| others.iter().find_map(|a| listen(a).ok()).ok_or(error))?;
+        let address = listener.local_addr()?;
+        local.add_driver(|key| {
+            local.register(&mut *listener, key)?;
+            let (completer, closed) = Promise::committed(local.inbox());
+            let (boss, connections) = (local.event_loop.clone(), AtomicUsize::new(0));
+            let listening = Arc::new(Listening { address, closed, boss, key, connections });
+            let (stopping, server) = (workers.shutting_down(), listening.clone());
+            let listener_id = stopping.listen(move |_| server.close());
+            let acceptor = Self {
+                listener: Some(listener),
+                closed: completer,
+                listening: listening.clone(),
+                local: local.clone(),
+                workers: workers.rota().clone(),
+                workers_stopping: (stopping, listener_id),
+                recipe,
+                max_connections,
+                again_requested: false,
+                retry: None,
+                next_warning: Instant::ORIGIN,
+            };
+            Ok((Box::new(acceptor) as _, listening))
+        })
+    }
+
+    fn accept(&mut self) {
+        for _ in 0..ACCEPTS_PER_TURN {
+            let Some(listener) = &self.listener else { return };
+            match listener.accept() {
+                Ok((stream, peer)) => self.hand_over(stream, peer),
+                Err(error) => match error.kind() {
+                    io::ErrorKind::WouldBlock => return,
+                    // These concern one connection, or none.
+                    io::ErrorKind::ConnectionAborted
+                    | io::ErrorKind::ConnectionReset
+                    | io::ErrorKind::Interrupted => {}
+                    _ => return self.retry_later(&error),
+                },
+            }
+        }
+        if !std::mem::replace(&mut self.again_requested, true) {
+            self.local.drive_again(self.listening.key);
+        }
+    }
+
+    fn retry_later(&mut self, error: &io::Error) {
+        self.warn(format_args!("cannot accept, and will keep trying: {error}"));
+        let alarm = Alarm::Driver(self.listening.key, 0);
+        self.retry = Some(self.local.add_alarm(Instant::now() + RETRY_AFTER, alarm));
+    }
+
+    fn warn(&mut self, trouble: fmt::Arguments<'_>) {
+        let now = Instant::now();
+        if now >= self.next_warning {
+            self.next_warning = now + WARN_EVERY;
+            tracing::warn!("{self} {trouble}");
+        }
+    }
+
+    fn hand_over(&mut self, stream: Box<dyn Stream>, peer: SocketAddr) {
+        let limit = self.max_connections;
+        if self.listening.connections() >= limit {
+            let _ = stream.reset_on_close();
+            return self.warn(format_args!("refuses connections beyond {limit} (max_connections)"));
+        }
+        self.listening.connections.fetch_add(1, Ordering::Relaxed);
+        let (seat, recipe) = (Seat(self.listening.clone()), self.recipe.clone());
+        self.workers.next().inbox().push(move || {
+            if let Err(error) = serve(stream, peer, seat, &recipe) {
+                tracing::warn!("cannot serve a connection from {peer}: {error}");
+            }
+        });
+    }
+}
+
+fn serve(mut stream: Box<dyn Stream>, peer: SocketAddr, seat: Seat, recipe: &Recipe) -> Result<()> {
+    let local = Local::of_task();
+    let bound = seat.0.address;
+    let address = if bound.ip().is_unspecified() { stream.local_addr()? } else { bound };
+    local.add_driver(|key| {
+        local.register(&mut *stream, key)?;
+        let (core, chain) =
+            recipe.assemble(&local, key, Endpoints::new(address, peer), Role::Accepted)?;
+        let socket = Socket::new(stream, Readiness::NONE, Some(seat));
+        Ok((Box::new(Connection::new(core, socket, chain)) as _, ()))
+    })
+}
+
+impl Driver for Acceptor {
+    fn run(&mut self, call: Call<'_>) -> Life {
+        match call {
+            Call::Shutdown | Call::Abort(_) => return Life::Finished,
+            Call::Again => self.again_requested = false,
+            Call::Tagged(_) => self.retry = None,
+            Call::Ready(_) => {}
+            Call::Start | Call::EndOfBatch | Call::Request(_) => return Life::Alive,
+        }
+        if self.retry.is_none() {
+            self.accept();
+        }
+        Life::Alive
+    }
+}
+
+impl Drop for Acceptor {
+    fn drop(&mut self) {
+        self.listener = None;
+        self.retry.and_then(|retry| self.local.remove_alarm(retry));
+        self.workers_stopping.0.remove_listener(self.workers_stopping.1);
+        self.closed.take().succeed(());
+    }
+}
+
+impl fmt::Display for Acceptor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the listener on {}", self.listening.address)
+    }
+}

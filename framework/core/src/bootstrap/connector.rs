@@ -1,0 +1,217 @@
+//! The driver of a connect, from the look-up of its name to the channel.
+
+use std::collections::VecDeque;
+use std::net::SocketAddr;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io};
+
+use super::{Recipe, resolve_then, shutting_down};
+use crate::channel::{Connection, Endpoints, Role, Socket};
+use crate::event_loop::{Alarm, Call, Driver, Key, Life, Local};
+use crate::inbox::Lane;
+use crate::net::Address;
+use crate::platform::{self, Readiness, Stream};
+use crate::time::{Instant, WheelKey};
+use crate::{Channel, Completer, Error, ErrorKind, EventLoop, Promise, Result};
+
+const TIME_IS_UP: u64 = 0;
+const CANCELLED: u64 = 1;
+
+pub(super) struct Connector<Out: 'static> {
+    local: Rc<Local>,
+    key: Key,
+    address: Address,
+    recipe: Arc<Recipe>,
+    timeout: Duration,
+    deadline: Instant,
+    completer: Completer<Channel<Out>>,
+    cancel_lookup: Option<Box<dyn FnOnce() -> bool>>,
+    untried: VecDeque<SocketAddr>,
+    attempt: Option<Box<dyn Stream>>,
+    alarm: Option<WheelKey>,
+}
+
+type Found = Result<Vec<SocketAddr>>;
+
+impl<Out: 'static> Connector<Out> {
+    pub(super) fn start(
+        event_loop: &EventLoop,
+        address: Address,
+        recipe: Arc<Recipe>,
+        timeout: Duration,
+    ) -> Promise<Channel<Out>> {
+        let (completer, promise) = event_loop.promise();
+        let deadline = Instant::now() + timeout;
+        let begin = move || {
+            let local = Local::of_task();
+            let Ok(()) = local.add_driver::<_, std::convert::Infallible>(|key| {
+                let (cancel_lookup, untried, attempt, alarm) = Default::default();
+                let connector = Self {
+                    local: local.clone(),
+                    key,
+                    address,
+                    recipe,
+                    timeout,
+                    deadline,
+                    completer,
+                    cancel_lookup,
+                    untried,
+                    attempt,
+                    alarm,
+                };
+                Ok((Box::new(connector) as _, ()))
+            });
+        };
+        promise.unless_refused(event_loop.inbox().submit(Lane::Tasks, begin))
+    }
+
+    fn begin(&mut self) -> Result<Life> {
+        if !self.completer.withdraw_with(self.key.withdrawal(CANCELLED)) {
+            return Ok(Life::Finished);
+        }
+        self.recipe.limits.check()?;
+        self.local.event_loop.check_does_io()?;
+        if self.local.is_shutting_down() {
+            return Err(shutting_down());
+        }
+        if self.address.host_name().is_none() {
+            return self.try_addresses(self.address.resolve());
+        }
+        let key = self.key;
+        let deliver = move |local: Rc<Local>, found: Found| {
+            local.drive(key, Call::Request(&mut Some(found)));
+        };
+        let withdraw = resolve_then(&self.local.event_loop, self.address.clone(), deliver);
+        self.cancel_lookup = Some(Box::new(withdraw));
+        self.wake_at(self.deadline);
+        Ok(Life::Alive)
+    }
+
+    fn try_addresses(&mut self, found: Found) -> Result<Life> {
+        self.untried = found?.into();
+        self.try_next(None)
+    }
+
+    /// Starts on the next address that will have it. With none left, the last failure stands, and
+    /// none means that time ran out.
+    fn try_next(&mut self, mut failure: Option<Error>) -> Result<Life> {
+        self.attempt = None;
+        while let Some(address) = self.untried.pop_front() {
+            match self.open(address) {
+                Ok(stream) => {
+                    self.attempt = Some(stream);
+                    let (now, shares) = (Instant::now(), self.untried.len() as u32 + 1);
+                    self.wake_at(now + (self.deadline - now) / shares);
+                    return Ok(Life::Alive);
+                }
+                Err(error) => failure = Some(error),
+            }
+        }
+        Err(failure.unwrap_or_else(|| self.timed_out()))
+    }
+
+    fn open(&self, address: SocketAddr) -> Result<Box<dyn Stream>> {
+        let mut stream = platform::current().network.connect(address, &self.recipe.options)?;
+        self.local.register(&mut *stream, self.key)?;
+        Ok(stream)
+    }
+
+    fn check(&mut self, readiness: Readiness) -> Result<Life> {
+        let Some(stream) = self.attempt.take() else { return Ok(Life::Alive) };
+        match progress(&*stream) {
+            Ok(Some((local, peer))) => self.succeed(stream, Endpoints::new(local, peer), readiness),
+            Ok(None) => {
+                self.attempt = Some(stream);
+                Ok(Life::Alive)
+            }
+            Err(error) => {
+                drop(stream);
+                self.try_next(Some(error.into()))
+            }
+        }
+    }
+
+    fn succeed(
+        &mut self,
+        stream: Box<dyn Stream>,
+        endpoints: Endpoints,
+        readiness: Readiness,
+    ) -> Result<Life> {
+        if !self.completer.commit() {
+            return Ok(Life::Finished);
+        }
+        let (mut core, chain) =
+            self.recipe.assemble(&self.local, self.key, endpoints, Role::Connected)?;
+        self.completer.take().succeed(Channel::new(core.shared().clone()));
+        Ok(Life::Becomes(Box::new(Connection::new(
+            core,
+            Socket::new(stream, readiness, None),
+            chain,
+        ))))
+    }
+
+    fn wake_at(&mut self, deadline: Instant) {
+        self.disarm();
+        self.alarm = Some(self.local.add_alarm(deadline, Alarm::Driver(self.key, TIME_IS_UP)));
+    }
+
+    fn disarm(&mut self) {
+        self.alarm.take().and_then(|alarm| self.local.remove_alarm(alarm));
+    }
+
+    fn timed_out(&self) -> Error {
+        let message = format!("timed out after {:?} (connect_timeout)", self.timeout);
+        Error::new(ErrorKind::TimedOut, message)
+    }
+}
+
+/// Both addresses, once the connect has succeeded.
+fn progress(stream: &dyn Stream) -> io::Result<Option<(SocketAddr, SocketAddr)>> {
+    if let Some(error) = stream.take_error()? {
+        return Err(error);
+    }
+    match (stream.local_addr()?, stream.peer_addr()) {
+        // With nothing listening on a local port, a socket that is given that very port as its own
+        // connects to itself.
+        (local, Ok(peer)) if local == peer => Err(io::ErrorKind::ConnectionRefused.into()),
+        (local, Ok(peer)) => Ok(Some((local, peer))),
+        (_, Err(error)) if error.kind() == io::ErrorKind::NotConnected => Ok(None),
+        (_, Err(error)) => Err(error),
+    }
+}
+
+impl<Out: 'static> Driver for Connector<Out> {
+    fn run(&mut self, call: Call<'_>) -> Life {
+        let step = match call {
+            Call::Start => self.begin(),
+            Call::Request(found) => match found.downcast_mut().and_then(Option::take) {
+                Some(found) => self.try_addresses(found),
+                None => Ok(Life::Alive),
+            },
+            Call::Ready(readiness) => self.check(readiness),
+            Call::Tagged(CANCELLED) => Ok(Life::Finished),
+            Call::Tagged(_) => self.try_next(None),
+            Call::Shutdown | Call::Abort(_) => Err(shutting_down()),
+            Call::Again | Call::EndOfBatch => Ok(Life::Alive),
+        };
+        let life = step.unwrap_or_else(|error| {
+            self.attempt = None;
+            let error = error.context(format_args!("cannot connect to {}", self.address));
+            self.completer.take().fail(error);
+            Life::Finished
+        });
+        if !matches!(life, Life::Alive) {
+            self.disarm();
+            self.cancel_lookup.take().map(|cancel| cancel());
+        }
+        life
+    }
+}
+
+impl<Out> fmt::Display for Connector<Out> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a connect to {}", self.address)
+    }
+}

@@ -1,0 +1,54 @@
+//! When bytes last moved. It is tracked only for a channel whose handlers ask.
+
+use super::Core;
+use crate::time::Instant;
+
+/// When a channel last made progress, for idle detection and timeouts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Activity {
+    /// When a byte last arrived, whether or not it completed a frame. Time in which the channel
+    /// was not reading is not the peer's silence, and counts as activity.
+    pub last_read: Instant,
+    /// When a byte last left: for the kernel, or, in a long transfer, for the peer.
+    pub last_write: Instant,
+}
+
+#[derive(Default)]
+pub(super) struct Tracker {
+    latest: Option<Activity>,
+    /// What the peer had yet to acknowledge at the last write or look.
+    pub(super) unacknowledged: usize,
+}
+
+impl Core {
+    /// Tracking starts with the first call.
+    pub(crate) fn activity(&mut self) -> Activity {
+        self.tracks_activity = true;
+        if !self.may_read() {
+            self.note_read();
+        }
+        *self.latest_activity()
+    }
+
+    #[inline]
+    pub(crate) fn note_read(&mut self) {
+        if self.tracks_activity {
+            self.latest_activity().last_read = Instant::now();
+        }
+    }
+
+    #[inline]
+    pub(crate) fn note_write(&mut self) {
+        if self.tracks_activity {
+            self.latest_activity().last_write = Instant::now();
+        }
+    }
+
+    fn latest_activity(&mut self) -> &mut Activity {
+        self.extras().activity.latest.get_or_insert_with(|| {
+            let now = Instant::now();
+            Activity { last_read: now, last_write: now }
+        })
+    }
+}

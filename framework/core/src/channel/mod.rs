@@ -1,0 +1,31 @@
+//! Channels: a connection's state, its socket, and the handles that other threads hold.
+//!
+//! A `Connection` is the driver that the loop runs. It owns a [`Core`], which every stage of the
+//! pipeline is lent, a [`Transport`] at the bottom, and the stages in between.
+
+mod activity;
+mod connection;
+mod core;
+mod handle;
+mod jobs;
+mod limits;
+mod message;
+mod outgoing;
+mod output;
+mod shared;
+mod socket;
+mod writes;
+
+pub use activity::Activity;
+pub(crate) use connection::{Connection, Control, Transport};
+pub use handle::{Channel, Hold};
+pub(crate) use jobs::Trigger;
+pub use limits::ChannelLimits;
+pub(crate) use message::weight;
+pub use message::{Message, Receipt};
+pub use output::Output;
+pub use shared::ChannelId;
+pub(crate) use shared::{ClosedGuard, Endpoints, Shared};
+pub(crate) use socket::Socket;
+
+pub(crate) use self::core::{Core, Halt, Phase, Role};

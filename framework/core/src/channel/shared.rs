@@ -1,0 +1,247 @@
+//! What a channel's handles share with its loop. It is made when the first handle is.
+
+use std::any::Any;
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use super::{ChannelLimits, Control, Receipt};
+use crate::event_loop::{Call, Key, Local};
+use crate::sync::Mutex;
+use crate::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use crate::{Completer, Error, ErrorKind, EventLoop, Promise, Result, platform};
+
+/// Tells a channel from the others of its process. Ids count up from 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ChannelId(u64);
+
+/// Which channel this is, as logs show it.
+#[derive(Clone, Copy)]
+pub(crate) struct Endpoints {
+    pub(crate) id: ChannelId,
+    pub(crate) local: SocketAddr,
+    pub(crate) peer: SocketAddr,
+}
+
+pub(crate) struct Shared {
+    pub(crate) endpoints: Endpoints,
+    pub(crate) event_loop: EventLoop,
+    key: Key,
+    pub(crate) limits: Arc<ChannelLimits>,
+    /// The weight of the writes that are between threads.
+    in_flight: AtomicUsize,
+    /// The bytes in the loop's queue, as it last said.
+    pub(super) queued: AtomicUsize,
+    /// Any thread sets this. Only the loop clears it, and then tells the handlers.
+    pub(super) unwritable: AtomicBool,
+    pub(super) holds: AtomicUsize,
+    refusing: AtomicBool,
+    /// After one write past the hard cap, every later one fails too.
+    overflowed: AtomicBool,
+    state: Mutex<State>,
+    pub(super) closed: Promise<()>,
+}
+
+#[derive(Default)]
+struct State {
+    refusal: Option<Error>,
+    failure: Option<Error>,
+    attributes: Vec<Box<dyn Any + Send>>,
+}
+
+/// Completes a channel's `closed` promise when dropped. Offloaded handlers hold it back.
+pub(crate) struct ClosedGuard {
+    pub(crate) shared: Arc<Shared>,
+    completer: Completer<()>,
+}
+
+impl Endpoints {
+    pub(crate) fn new(local: SocketAddr, peer: SocketAddr) -> Self {
+        #[derive(Default)]
+        struct ChannelCount(AtomicU64);
+        let count = platform::current().spawner.process().get::<ChannelCount>();
+        Self { id: ChannelId(count.0.fetch_add(1, Ordering::Relaxed) + 1), local, peer }
+    }
+
+    /// The error for an operation that comes after an orderly end.
+    pub(super) fn closed(&self, how: &str) -> Error {
+        Error::new(ErrorKind::Closed, format!("the channel to {} was {how}", self.peer))
+    }
+}
+
+impl ClosedGuard {
+    pub(super) fn new(
+        endpoints: Endpoints,
+        event_loop: EventLoop,
+        key: Key,
+        limits: Arc<ChannelLimits>,
+    ) -> Self {
+        let (completer, closed) = Promise::committed(event_loop.inbox());
+        let (in_flight, queued, holds, unwritable, refusing, overflowed, state) =
+            Default::default();
+        let shared = Arc::new(Shared {
+            endpoints,
+            event_loop,
+            key,
+            limits,
+            in_flight,
+            queued,
+            unwritable,
+            holds,
+            refusing,
+            overflowed,
+            state,
+            closed,
+        });
+        Self { shared, completer }
+    }
+}
+
+impl Drop for ClosedGuard {
+    fn drop(&mut self) {
+        let state = self.shared.state.lock();
+        let outcome = state.failure.clone().map_or(Ok(()), Err);
+        drop(state);
+        self.completer.take().complete(outcome);
+    }
+}
+
+impl Shared {
+    /// Counts a write that is about to cross threads. Past the hard cap it closes the channel.
+    #[inline]
+    pub(crate) fn admit(&self, weight: usize) -> Result<()> {
+        let pending = self.in_flight.fetch_add(weight, Ordering::SeqCst)
+            + self.queued.load(Ordering::Relaxed);
+        if pending > self.limits.max_pending || self.overflowed.load(Ordering::Relaxed) {
+            self.overflowed.store(true, Ordering::Relaxed);
+            let overflow = self.limits.overflow();
+            self.refuse(overflow.clone());
+            self.arrived(weight);
+            self.control(Control::Close(Some(overflow.clone())));
+            return Err(overflow);
+        }
+        if pending + weight > self.limits.high_water {
+            self.unwritable.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
+    /// As [`admit`](Self::admit), for a handle, which may not write once a close has begun.
+    #[inline]
+    pub(super) fn admit_while_open(&self, weight: usize) -> Result<()> {
+        self.check_open()?;
+        self.admit(weight)?;
+        // A close refuses first and then looks at the count, so one of the two sees the other.
+        self.check_open().inspect_err(|_| {
+            self.arrived(weight);
+            self.control(Control::Settle);
+        })
+    }
+
+    #[inline]
+    pub(crate) fn arrived(&self, weight: usize) {
+        self.in_flight.fetch_sub(weight, Ordering::SeqCst);
+    }
+
+    pub(super) fn in_flight(&self) -> usize {
+        self.in_flight.load(Ordering::SeqCst)
+    }
+
+    pub(super) fn pending(&self) -> usize {
+        self.in_flight() + self.queued.load(Ordering::Relaxed)
+    }
+
+    pub(super) fn is_writable(&self) -> bool {
+        !self.unwritable.load(Ordering::Relaxed) && self.is_open()
+    }
+
+    #[inline]
+    pub(super) fn is_open(&self) -> bool {
+        !self.refusing.load(Ordering::SeqCst)
+    }
+
+    #[inline]
+    pub(crate) fn check_open(&self) -> Result<()> {
+        match self.is_open() {
+            true => Ok(()),
+            false => Err(self.refusal()),
+        }
+    }
+
+    /// Why writes fail, once they do.
+    pub(crate) fn refusal(&self) -> Error {
+        let state = self.state.lock();
+        let cause = state.failure.clone().or_else(|| state.refusal.clone());
+        cause.unwrap_or_else(|| self.event_loop.inbox().gone())
+    }
+
+    /// Makes every later write through a handle fail. The first cause stays.
+    pub(super) fn refuse(&self, cause: Error) {
+        self.state.lock().refusal.get_or_insert(cause);
+        self.refusing.store(true, Ordering::SeqCst);
+    }
+
+    pub(super) fn record_failure(&self, failure: Error) {
+        self.state.lock().failure = Some(failure);
+    }
+
+    pub(crate) fn control(&self, control: Control) {
+        let key = self.key;
+        self.event_loop.inbox().push(move || {
+            Local::of_task().drive(key, Call::Request(&mut Some(control)));
+        });
+    }
+
+    /// Offers `request` to the channel, from a task of its loop. Hands it back if nothing took it.
+    #[inline]
+    pub(crate) fn deliver<R: 'static>(&self, request: R) -> Option<R> {
+        let mut request = Some(request);
+        Local::of_task().drive(self.key, Call::Request(&mut request));
+        request
+    }
+
+    /// Fails a write that no stage took: the channel has closed, or an edit has removed its type.
+    #[cold]
+    pub(crate) fn turn_away(&self, receipt: Receipt) {
+        let cause = self.check_open().err().unwrap_or_else(|| {
+            let message = "no stage of the pipeline accepts this handle's messages any more";
+            let error = Error::new(ErrorKind::InvalidInput, message);
+            self.control(Control::Close(Some(error.clone())));
+            error
+        });
+        if !receipt.is_watched() {
+            tracing::info!("{} dropped a write: {cause}", self.endpoints);
+        }
+        receipt.complete(Err(cause));
+    }
+
+    pub(crate) fn attribute<A: Any + Clone>(&self) -> Option<A> {
+        self.state.lock().attributes.iter().find_map(|value| value.downcast_ref()).cloned()
+    }
+
+    /// Stores `new`, or nothing, as the attribute of its type, and returns the one before.
+    pub(crate) fn replace_attribute<A: Any + Send>(&self, new: Option<A>) -> Option<A> {
+        let attributes = &mut self.state.lock().attributes;
+        let old = attributes.extract_if(.., |value| value.is::<A>()).next();
+        attributes.extend(new.map(|value| Box::new(value) as Box<dyn Any + Send>));
+        old?.downcast().ok().map(|value| *value)
+    }
+}
+
+impl From<ChannelId> for u64 {
+    fn from(id: ChannelId) -> Self {
+        id.0
+    }
+}
+
+impl fmt::Display for ChannelId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl fmt::Display for Endpoints {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "channel {} to {}", self.id, self.peer)
+    }
+}

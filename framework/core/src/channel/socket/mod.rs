@@ -1,0 +1,280 @@
+//! A TCP socket at the bottom of a pipeline.
+//!
+//! The poller is edge-triggered, so `readable` and `writable` remember readiness until the socket
+//! itself denies it.
+
+mod closing;
+
+use std::io::{self, IoSlice};
+
+use bytes::Bytes;
+
+use super::{Core, Output, Phase, Receipt, Transport};
+use crate::Error;
+use crate::bootstrap::Seat;
+use crate::pipeline::{Command, Down, Event, Inbound};
+use crate::platform::{Readiness, Stream};
+
+const READ_SIZE: usize = 64 << 10;
+
+/// A shorter read is copied out of the loop's buffer, so that a message that a handler keeps never
+/// pins more than four times what arrived with it.
+const WORTH_HANDING_OVER: usize = READ_SIZE / 4;
+
+/// The most bytes that one channel sends before others get their turn.
+const BYTES_PER_TURN: u32 = 1 << 20;
+
+/// A read that leaves room has emptied the socket, and later bytes bring a new edge. mio on
+/// Windows re-arms only after a call that would block.
+const SHORT_READ_EMPTIES: bool = cfg!(unix);
+
+pub(crate) struct Socket {
+    stream: Box<dyn Stream>,
+    /// Counts against its server's cap until dropped.
+    _seat: Option<Seat>,
+    watch: Option<Box<closing::Watch>>,
+    /// Every byte that the kernel has taken.
+    sent: u64,
+    write_budget: u32,
+    readable: bool,
+    writable: bool,
+    /// The end of input or an error follows the data, and has had its edge already.
+    hung_up: bool,
+    errored: bool,
+    input_ended: bool,
+    output_ended: bool,
+    /// A write has failed. What had arrived is still delivered.
+    broken: bool,
+}
+
+impl Socket {
+    /// `readiness` is what the poller has reported so far.
+    pub(crate) fn new(stream: Box<dyn Stream>, readiness: Readiness, seat: Option<Seat>) -> Self {
+        let mut socket = Self {
+            stream,
+            _seat: seat,
+            watch: None,
+            sent: 0,
+            write_budget: BYTES_PER_TURN,
+            readable: false,
+            writable: true,
+            hung_up: false,
+            errored: false,
+            input_ended: false,
+            output_ended: false,
+            broken: false,
+        };
+        socket.note(readiness);
+        socket
+    }
+
+    #[inline]
+    fn note(&mut self, readiness: Readiness) {
+        let trouble = Readiness::ERROR | Readiness::WRITE_CLOSED;
+        self.errored |= readiness.intersects(Readiness::ERROR);
+        self.hung_up |= readiness.intersects(Readiness::READ_CLOSED | trouble);
+        self.readable |=
+            readiness.intersects(Readiness::READABLE | Readiness::READ_CLOSED | trouble);
+        self.writable |= readiness.intersects(Readiness::WRITABLE | trouble);
+    }
+
+    /// Reads into the loop's buffer, and lends it to `take`. `None` if nothing has arrived.
+    #[inline]
+    fn read<R>(&mut self, core: &mut Core, take: impl FnOnce(&mut Vec<u8>) -> R) -> Option<R> {
+        let mut buffer = core.buffers.input.take();
+        buffer.clear();
+        buffer.reserve_exact(READ_SIZE);
+        let mut taken = None;
+        match self.stream.read(&mut buffer) {
+            Ok(0) => self.input_ended = true,
+            Ok(count) => {
+                self.readable = count == buffer.capacity() || self.hung_up || !SHORT_READ_EMPTIES;
+                taken = Some(take(&mut buffer));
+            }
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.readable = false,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => core.terminate(Some(lost(core, error))),
+        }
+        core.buffers.input.set(buffer);
+        taken
+    }
+
+    #[inline]
+    fn flush(&mut self, core: &mut Core) {
+        core.sent = false;
+        if let Some(outgoing) = &mut core.outgoing {
+            outgoing.released = outgoing.output.len();
+            self.transmit(core);
+        }
+    }
+
+    /// Writes flushed bytes until the socket is full or the turn's budget is spent.
+    #[inline]
+    fn transmit(&mut self, core: &mut Core) {
+        let sent_before = self.sent;
+        while let Some(outgoing) = core.outgoing.as_deref_mut().filter(|queue| queue.released > 0)
+            && self.writable
+            && self.write_budget > 0
+        {
+            match write_some(&*self.stream, &outgoing.output, outgoing.released) {
+                Ok(count) => {
+                    outgoing.advance(count);
+                    let spent = count.try_into().unwrap_or(u32::MAX);
+                    self.write_budget = self.write_budget.saturating_sub(spent);
+                    self.sent += count as u64;
+                }
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.writable = false,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => self.fail_writes(core, error),
+            }
+        }
+        core.release_empty_queue();
+        if self.sent > sent_before && core.tracks_activity {
+            core.note_write();
+            core.extras().activity.unacknowledged = self.stream.unacknowledged().unwrap_or(0);
+        }
+        if !core.writable {
+            core.update_writability();
+        }
+    }
+
+    /// A peer that answers and closes without reading all of a request resets the connection. Its
+    /// answer is what the caller needs most, so input is read to its end before the channel fails.
+    #[cold]
+    fn fail_writes(&mut self, core: &mut Core, error: io::Error) {
+        (self.broken, self.readable, self.hung_up) = (true, true, true);
+        core.record(Some(lost(core, error)));
+        core.output_shut = true;
+        core.extras().refusal_reported = true;
+        core.publish_end();
+        core.discard_writes();
+    }
+
+    /// Deals with a queue that is past its high water mark.
+    fn relieve(&mut self, core: &mut Core) {
+        // What was sent would be flushed shortly anyway, and the kernel may well have room.
+        if core.sent {
+            self.flush(core);
+        }
+        if let Some(outgoing) = &mut core.outgoing {
+            outgoing.output.cut_long_tail();
+        }
+        core.update_writability();
+    }
+
+    /// Counts it as activity if the kernel is in the middle of a transfer that has moved on.
+    fn probe(&mut self, core: &mut Core) {
+        let now = self.stream.unacknowledged().unwrap_or(0);
+        let before = std::mem::replace(&mut core.extras().activity.unacknowledged, now);
+        if now < before && (now > 0 || core.released() > 0) {
+            core.note_write();
+        }
+    }
+}
+
+#[inline]
+fn write_some(stream: &dyn Stream, output: &Output, limit: usize) -> io::Result<usize> {
+    match output.contiguous(limit) {
+        Some(bytes) => stream.write(&[IoSlice::new(bytes)]),
+        None => {
+            let mut slices = [IoSlice::new(&[]); 128];
+            let used = output.gather(limit, &mut slices);
+            stream.write(&slices[..used])
+        }
+    }
+}
+
+fn lost(core: &Core, error: io::Error) -> Error {
+    Error::from(error).context(format_args!("lost the connection to {}", core.endpoints.peer))
+}
+
+impl Down<Bytes> for Socket {
+    #[inline]
+    fn write(&mut self, core: &mut Core, bytes: Bytes, receipt: Receipt) {
+        let encode = |output: &mut Output| {
+            output.put(bytes);
+            Ok(())
+        };
+        if core.queue_write(receipt, encode) {
+            self.relieve(core);
+        }
+    }
+
+    fn command(&mut self, core: &mut Core, command: Command) {
+        match command {
+            Command::Flush => self.flush(core),
+            Command::Relieve => self.relieve(core),
+            Command::Probe => self.probe(core),
+            Command::ShutdownOutput => {
+                core.output_shut = true;
+                core.publish_end();
+                self.flush(core);
+            }
+            Command::Close => {
+                core.enter(Phase::Draining);
+                self.flush(core);
+            }
+        }
+    }
+
+    fn is_socket(&self) -> bool {
+        true
+    }
+}
+
+impl Transport for Socket {
+    type In = Bytes;
+    type Out = Bytes;
+
+    #[inline]
+    fn wake(&mut self, core: &mut Core, readiness: Readiness) {
+        self.note(readiness);
+        self.write_budget = BYTES_PER_TURN;
+        if core.released() > 0 {
+            self.transmit(core);
+        }
+    }
+
+    #[inline]
+    fn receive(&mut self, core: &mut Core) -> Option<Inbound<Bytes>> {
+        if !self.readable || self.input_ended {
+            return None;
+        }
+        let bytes = self.read(core, |buffer| match buffer.len() {
+            WORTH_HANDING_OVER.. => std::mem::take(buffer).into(),
+            _ => Bytes::copy_from_slice(buffer),
+        });
+        match bytes {
+            Some(bytes) => {
+                core.note_read();
+                Some(Inbound::Message(bytes))
+            }
+            None => {
+                (self.input_ended && !self.broken).then_some(Inbound::Event(Event::InputClosed))
+            }
+        }
+    }
+
+    #[inline]
+    fn has_work(&self, core: &Core) -> bool {
+        let wants_input = core.may_read() || core.phase == Phase::Draining;
+        (self.readable && !self.input_ended && wants_input)
+            || (self.writable && core.released() > 0)
+    }
+
+    #[inline]
+    fn sync(&mut self, core: &mut Core, checking: bool) {
+        core.release_empty_queue();
+        core.publish_queue();
+        if checking || core.output_shut || self.errored || !core.writable {
+            self.supervise(core, checking);
+        }
+    }
+
+    fn close(&mut self, core: &Core) {
+        if core.reset {
+            // If this fails, the connection is gone already.
+            let _ = self.stream.reset_on_close();
+        }
+    }
+}

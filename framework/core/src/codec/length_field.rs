@@ -1,0 +1,198 @@
+//! Frames that say how long they are.
+
+use bytes::{Buf, Bytes, BytesMut};
+
+use super::{Codec, Output};
+use crate::{Error, ErrorKind, Result};
+
+/// Frames with a length field.
+///
+/// ```text
+/// LengthField::new(..)     00 00 00 02 68 69   <->   68 69
+/// ```
+///
+/// Writing is the inverse of reading: it takes what reading would give, puts back what that
+/// strips, and fills in the length. A frame over the maximum is refused.
+#[derive(Clone, Debug)]
+pub struct LengthField {
+    layout: FrameLayout,
+    /// What is left of an oversized frame.
+    skipping: u64,
+}
+
+/// Where a frame's length is, and what it counts.
+///
+/// A frame's size is `offset + width + value + adjustment`. Its first `strip` bytes are dropped.
+///
+/// ```text
+/// offset 1, width 3, strip 4          7e 00 00 02 68 69   ->   68 69
+/// width 2, adjustment -2, strip 2     00 05 65 6c 6b      ->   65 6c 6b
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FrameLayout {
+    /// The largest size, before stripping. 16 MiB and the header by default.
+    pub max_frame: usize,
+    /// The bytes before the length field. None by default.
+    pub offset: u16,
+    /// The bytes of the length field: 1, 2, 3, 4 or 8. Four by default.
+    pub width: u8,
+    /// Added to the field's value: negative if that counts the header too. Zero by default.
+    pub adjustment: i32,
+    /// The leading bytes that handlers do not see. Four by default.
+    pub strip: u16,
+    /// Big-endian by default.
+    pub order: ByteOrder,
+}
+
+/// The order of a number's bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ByteOrder {
+    /// The most significant byte first.
+    BigEndian,
+    /// The least significant byte first.
+    LittleEndian,
+}
+
+impl Default for FrameLayout {
+    fn default() -> Self {
+        LengthField::new(16 << 20).layout
+    }
+}
+
+impl FrameLayout {
+    #[inline]
+    fn header(&self) -> usize {
+        usize::from(self.offset) + usize::from(self.width)
+    }
+
+    #[inline]
+    fn read(&self, field: &[u8]) -> u64 {
+        let shift_in = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
+        match (self.order, field) {
+            (ByteOrder::BigEndian, &[a, b, c, d]) => u32::from_be_bytes([a, b, c, d]).into(),
+            (ByteOrder::BigEndian, _) => field.iter().fold(0, shift_in),
+            (ByteOrder::LittleEndian, _) => field.iter().rev().fold(0, shift_in),
+        }
+    }
+
+    #[inline]
+    fn write(&self, value: u64, output: &mut Output) {
+        let width = usize::from(self.width);
+        match self.order {
+            ByteOrder::BigEndian if width == 4 => output.put_slice(&(value as u32).to_be_bytes()),
+            ByteOrder::BigEndian => output.put_slice(&value.to_be_bytes()[8 - width..]),
+            ByteOrder::LittleEndian => output.put_slice(&value.to_le_bytes()[..width]),
+        }
+    }
+
+    #[cold]
+    fn too_long(&self, size: i128) -> Error {
+        let limit = self.max_frame;
+        let message = format!("a frame of {size} bytes exceeds the limit of {limit} (max_frame)");
+        Error::new(ErrorKind::FrameTooLong, message)
+    }
+}
+
+impl LengthField {
+    /// A 4-byte big-endian length, and then up to `max_payload` bytes, which are the message.
+    pub fn new(max_payload: usize) -> Self {
+        let (max_frame, order) = (max_payload.saturating_add(4), ByteOrder::BigEndian);
+        let layout = FrameLayout { max_frame, offset: 0, width: 4, adjustment: 0, strip: 4, order };
+        Self { layout, skipping: 0 }
+    }
+
+    /// Any other layout. It fails if no frame could fit it.
+    pub fn with_layout(layout: FrameLayout) -> Result<Self> {
+        let FrameLayout { max_frame, width, strip, .. } = layout;
+        let least = layout.header().max(strip.into());
+        let problem = match width {
+            1..=4 | 8 if max_frame >= least => return Ok(Self { layout, skipping: 0 }),
+            1..=4 | 8 => {
+                format!("max_frame is {max_frame}, but a frame has at least {least} bytes")
+            }
+            _ => format!("a length field's width is 1, 2, 3, 4 or 8 bytes, not {width}"),
+        };
+        Err(Error::new(ErrorKind::InvalidInput, problem))
+    }
+
+    fn skip(&mut self, input: &mut BytesMut) {
+        let count = self.skipping.min(input.len() as u64);
+        input.advance(count as usize);
+        self.skipping -= count;
+    }
+
+    #[cold]
+    fn reject(&mut self, size: i128, input: &mut BytesMut) -> Error {
+        let least = self.layout.header().max(self.layout.strip.into());
+        if size < least as i128 {
+            // Taking no input makes it final: the next frame cannot be found.
+            let message =
+                format!("a length field gives a frame of {size} bytes, but the least is {least}");
+            return Error::new(ErrorKind::CorruptFrame, message);
+        }
+        self.skipping = size.try_into().unwrap_or(u64::MAX);
+        self.skip(input);
+        self.layout.too_long(size)
+    }
+
+    #[cold]
+    fn refuse(&self, size: usize) -> Error {
+        let FrameLayout { max_frame, width, .. } = self.layout;
+        if size > max_frame {
+            return self.layout.too_long(size as i128);
+        }
+        let message =
+            format!("this {width}-byte length field cannot describe a frame of {size} bytes");
+        Error::new(ErrorKind::InvalidInput, message)
+    }
+}
+
+impl Codec for LengthField {
+    type In = Bytes;
+    type Out = Bytes;
+
+    #[inline]
+    fn decode(&mut self, input: &mut BytesMut) -> Result<Option<Bytes>> {
+        if self.skipping > 0 {
+            self.skip(input);
+        }
+        let layout = &self.layout;
+        let (header, strip) = (layout.header(), usize::from(layout.strip));
+        let Some(field) = input.get(layout.offset.into()..header) else { return Ok(None) };
+        let size = i128::from(layout.read(field)) + header as i128 + i128::from(layout.adjustment);
+        if size < header.max(strip) as i128 || size > layout.max_frame as i128 {
+            return Err(self.reject(size, input));
+        }
+        if input.len() < size as usize {
+            return Ok(None);
+        }
+        input.advance(strip);
+        Ok(Some(input.split_to(size as usize - strip).freeze()))
+    }
+
+    #[inline]
+    fn encode(&mut self, mut message: Bytes, output: &mut Output) -> Result<()> {
+        let layout = &self.layout;
+        let (offset, strip) = (usize::from(layout.offset), usize::from(layout.strip));
+        let header = layout.header();
+        if strip > 0 && (offset > 0 || strip > header) {
+            let problem =
+                "this layout strips more than its length field, so it cannot write frames";
+            return Err(Error::new(ErrorKind::InvalidInput, problem));
+        }
+        let size = message.len() + strip;
+        let value = size as i128 - header as i128 - i128::from(layout.adjustment);
+        if size > layout.max_frame || size < header || value >> (8 * layout.width) != 0 {
+            return Err(self.refuse(size));
+        }
+        if offset > 0 {
+            output.put_slice(&message[..offset]);
+        }
+        layout.write(value as u64, output);
+        if strip < header {
+            message.advance(header - strip);
+        }
+        output.put(message);
+        Ok(())
+    }
+}

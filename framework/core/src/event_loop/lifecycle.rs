@@ -1,0 +1,136 @@
+//! A group's way from running, through shutting down, to terminated.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Call, EventLoop, Local, Rota};
+use crate::inbox::{Lane, Serving};
+use crate::promise::{Completer, Promise};
+use crate::sync::Mutex;
+use crate::thread::{self, JoinHandle};
+use crate::time::Instant;
+use crate::{Error, Result, platform, unwind};
+
+/// What a group's handles and threads share.
+pub(super) struct Lifecycle {
+    pub(super) rota: Arc<Rota>,
+    pub(super) shutting_down: Promise<()>,
+    pub(super) terminated: Promise<()>,
+    state: Mutex<State>,
+}
+
+struct State {
+    begin: Option<Completer<()>>,
+    end: Option<Completer<()>>,
+    deadline: Instant,
+    threads: Vec<JoinHandle<()>>,
+    running: usize,
+    failure: Option<Error>,
+}
+
+impl Lifecycle {
+    pub(super) fn new(rota: Rota) -> Self {
+        let loops = &rota.loops;
+        let (begin, shutting_down) = Promise::committed(loops[0].inbox());
+        let (end, terminated) = Promise::committed(loops[0].inbox());
+        let state = State {
+            begin: Some(begin),
+            end: Some(end),
+            deadline: Instant::NEVER,
+            threads: Vec::new(),
+            running: loops.len(),
+            failure: None,
+        };
+        Self { rota: Arc::new(rota), shutting_down, terminated, state: Mutex::new(state) }
+    }
+
+    /// Runs `serve` as the thread of `event_loop`.
+    pub(super) fn start(
+        self: &Arc<Self>,
+        event_loop: &EventLoop,
+        serve: impl FnOnce() -> Result<()> + Send + 'static,
+    ) -> Result<()> {
+        let guard = ReleaseIfKilled(self.clone());
+        let body = move || guard.0.loop_ended(unwind::logged("an event loop", serve).flatten());
+        let thread = thread::Builder::new().name(event_loop.name()).spawn(body)?;
+        self.state.lock().threads.push(thread);
+        Ok(())
+    }
+
+    /// Begins to shut down, unless that has begun.
+    pub(super) fn shut_down(&self, timeout: Duration) {
+        let deadline = Instant::now() + timeout;
+        let mut state = self.state.lock();
+        let Some(begin) = state.begin.take() else { return };
+        state.deadline = deadline;
+        drop(state);
+        begin.succeed(());
+        for event_loop in &self.rota.loops {
+            // Ahead of the tasks, or a long queue would put off the deadline.
+            event_loop.inbox().push_on(Lane::TimerChanges, move |_| {
+                Local::of_task().shutdown_deadline.set(Some(deadline));
+            });
+            event_loop.inbox().push(|| Local::of_task().announce_shutdown());
+        }
+    }
+
+    /// Counts a loop out. The last one waits for the group's other threads, and ends the group.
+    pub(super) fn loop_ended(&self, outcome: Result<()>) {
+        if platform::is_killed() {
+            return;
+        }
+        if outcome.is_err() {
+            self.shut_down(Duration::ZERO);
+        }
+        let mut state = self.state.lock();
+        state.failure = state.failure.take().or(outcome.err());
+        state.running -= 1;
+        if state.running > 0 {
+            return;
+        }
+        let me = thread::current().id();
+        let others: Vec<_> = state.threads.extract_if(.., |t| t.thread().id() != me).collect();
+        let (end, failure, deadline) = (state.end.take(), state.failure.take(), state.deadline);
+        drop(state);
+        others.into_iter().for_each(|thread| drop(thread.join()));
+        let blocking = self.rota.loops[0].0.blocking.finish(deadline);
+        if let Some(end) = end {
+            end.complete(failure.map_or(blocking, Err));
+        }
+    }
+
+    /// Blocks until the last thread has ended, unless the caller is one that must not wait.
+    pub(super) fn join(&self) {
+        let on_a_loop = Serving::current().inbox.borrow().is_some();
+        if on_a_loop || platform::is_killed() || self.rota.loops[0].0.blocking.runs_caller() {
+            return;
+        }
+        let me = thread::current().id();
+        if self.state.lock().threads.iter().any(|thread| thread.thread().id() == me) {
+            return;
+        }
+        let _ = self.terminated.clone().wait();
+        let last = std::mem::take(&mut self.state.lock().threads);
+        last.into_iter().for_each(|thread| drop(thread.join()));
+    }
+}
+
+/// Frees the listeners of a killed host's group, which may well hold a handle to that group.
+struct ReleaseIfKilled(Arc<Lifecycle>);
+
+impl Drop for ReleaseIfKilled {
+    fn drop(&mut self) {
+        if platform::is_killed() {
+            let mut state = self.0.state.lock();
+            let _completers = (state.begin.take(), state.end.take());
+            drop(state);
+        }
+    }
+}
+
+impl Local {
+    fn announce_shutdown(&self) {
+        self.shutdown_announced.set(true);
+        self.drivers.keys().into_iter().for_each(|key| self.drive(key, Call::Shutdown));
+    }
+}

@@ -1,0 +1,270 @@
+//! The turn of an event loop, and its end.
+
+use std::cell::RefCell;
+use std::io;
+use std::rc::Rc;
+use std::time::Duration;
+
+use super::budget::Stopwatch;
+use super::{Call, EventLoop, GroupBuilder, Key, Local};
+use crate::inbox::{Serving, TaskList};
+use crate::platform::{self, Event, Poller, Wait, with_thread_state};
+use crate::time::{Instant, Wheel};
+use crate::{Error, ErrorKind, Result, unwind};
+
+/// The token of the inbox's waker. Drivers count up from zero.
+pub(super) const WAKE_TOKEN: usize = usize::MAX >> 1;
+
+/// How long the tasks accepted before a shutdown's deadline may run after it.
+const LAST_TASKS: Duration = Duration::from_millis(100);
+
+/// Turns a loop, and makes the calling thread that loop's for as long as it lives.
+pub(crate) struct Runner {
+    pub(crate) local: Rc<Local>,
+    serving: Rc<Serving>,
+    stopwatch: Stopwatch,
+    events: Vec<Event>,
+    keys: Vec<Key>,
+    tasks: TaskList,
+    timer_changes: TaskList,
+}
+
+impl Runner {
+    pub(super) fn new(
+        event_loop: EventLoop,
+        poller: Option<Box<dyn Poller>>,
+        settings: &GroupBuilder,
+    ) -> Self {
+        if poller.is_none() {
+            event_loop.inbox().set_waker(platform::current().spawner.unparker());
+        }
+        let serving = Serving::current();
+        serving.inbox.replace(Some(event_loop.inbox().clone()));
+        serving.has_work.set(true);
+        let stopwatch = Stopwatch::new(event_loop.name().to_owned(), settings.stall_warning);
+        let local = Rc::new(Local {
+            event_loop,
+            poller: RefCell::new(poller),
+            wheel: RefCell::new(Wheel::of_milliseconds()),
+            max_timers: settings.max_timers,
+            drivers: Default::default(),
+            futures: Default::default(),
+            shutdown_deadline: Default::default(),
+            shutdown_announced: Default::default(),
+        });
+        with_thread_state(|state| state.event_loop.replace(Some(local.clone())));
+        let (events, keys, tasks, timer_changes) = Default::default();
+        Self { local, serving, stopwatch, events, keys, tasks, timer_changes }
+    }
+
+    /// Turns until the loop has shut down. An error says what was cut short.
+    pub(super) fn run(mut self) -> Result<()> {
+        self.run_tasks();
+        loop {
+            if let Some(deadline) = self.local.shutdown_deadline.get() {
+                let idle = self.local.drivers.len() == 0 && !self.serving.has_work.get();
+                if idle && self.local.inbox().close_if_empty() {
+                    return Ok(());
+                }
+                if self.stopwatch.now >= deadline {
+                    return self.abort(Error::new(ErrorKind::TimedOut, "the shutdown timed out"));
+                }
+            }
+            match self.poll() {
+                Ok(()) => self.run_phases(),
+                Err(_) if platform::is_killed() => return Ok(()),
+                Err(error) => {
+                    let error = Error::from(error).context("cannot poll");
+                    return self.abort(error.clone()).and(Err(error));
+                }
+            }
+        }
+    }
+
+    /// Whether a turn would have something to do without waiting.
+    #[inline]
+    pub(crate) fn is_runnable(&self) -> bool {
+        self.serving.has_work.get() || !self.local.drivers.again.borrow().is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn next_deadline(&self) -> Option<Instant> {
+        let timer = self.local.wheel.borrow().next_due().unwrap_or(Instant::NEVER);
+        timer.min(self.local.shutdown_deadline.get().unwrap_or(Instant::NEVER)).reachable()
+    }
+
+    #[inline]
+    fn poll(&mut self) -> io::Result<()> {
+        let deadline =
+            if self.is_runnable() { Some(Instant::ORIGIN) } else { self.next_deadline() };
+        let timeout = deadline.map(|deadline| deadline - self.stopwatch.now);
+        let mut poller = self.local.poller.borrow_mut();
+        match poller.as_deref_mut() {
+            Some(poller) => match poller.poll(&mut self.events, timeout) {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => Ok(()),
+                outcome => outcome,
+            },
+            None => {
+                if timeout != Some(Duration::ZERO) {
+                    platform::current().spawner.park(deadline, Wait::new("a task"));
+                }
+                // There is no event to say whether this was a wake-up.
+                self.serving.has_work.set(true);
+                Ok(())
+            }
+        }
+    }
+
+    /// The rest of a turn, after the poll.
+    #[inline]
+    pub(crate) fn run_phases(&mut self) {
+        self.stopwatch.now = Instant::now();
+        self.run_io();
+        let next_timer = self.local.wheel.borrow().next_due();
+        if next_timer.is_some_and(|due| due <= self.stopwatch.now) {
+            self.run_timers();
+        }
+        if self.serving.has_work.get() {
+            self.run_tasks();
+        }
+    }
+
+    #[inline]
+    fn run_io(&mut self) {
+        let Self { local, serving, stopwatch, events, keys, .. } = self;
+        let mut drive = |key, call| {
+            local.drive(key, call);
+            stopwatch.lap(|| local.drivers.describe(key).unwrap_or("a closing channel".into()));
+        };
+        // Taken first, so that a driver that uses up its budget now waits for the next turn.
+        std::mem::swap(keys, &mut local.drivers.again.borrow_mut());
+        for event in events.drain(..) {
+            if event.token == WAKE_TOKEN {
+                serving.has_work.set(true);
+            } else if let Some(key) = local.drivers.key_of(event.token) {
+                drive(key, Call::Ready(event.readiness));
+            }
+        }
+        keys.drain(..).for_each(|key| drive(key, Call::Again));
+        self.end_batch();
+    }
+
+    fn run_timers(&mut self) {
+        self.collect_timer_changes();
+        let (local, now) = (&self.local, self.stopwatch.now);
+        self.stopwatch.spend("timers", || {
+            let due = local.wheel.borrow_mut().pop_due(now);
+            due.map(|alarm| unwind::logged("a timer", || alarm.ring(local))).is_some()
+        });
+        self.end_batch();
+    }
+
+    fn collect_timer_changes(&mut self) {
+        self.local.inbox().take_timer_changes(&mut self.timer_changes);
+        self.change_timers();
+    }
+
+    fn change_timers(&mut self) {
+        while !self.timer_changes.is_empty() {
+            let _ = unwind::logged("a timer", || self.timer_changes.run_next(self.local.inbox()));
+        }
+    }
+
+    fn run_tasks(&mut self) {
+        if !self.tasks.is_empty() {
+            self.collect_timer_changes();
+        } else if !self.refill() {
+            return;
+        }
+        self.spend_on_tasks();
+        self.end_batch();
+        // Looking now saves the next turn a poll that could not block.
+        if self.tasks.is_empty() {
+            self.refill();
+        }
+    }
+
+    fn spend_on_tasks(&mut self) {
+        let (tasks, inbox) = (&mut self.tasks, &**self.local.inbox());
+        self.stopwatch.spend("tasks", || {
+            let found = !tasks.is_empty();
+            let _ = unwind::logged("a task", || tasks.run_next(inbox));
+            found
+        });
+    }
+
+    fn refill(&mut self) -> bool {
+        let found = self.local.inbox().take(&mut self.tasks, &mut self.timer_changes);
+        self.serving.has_work.set(found);
+        self.change_timers();
+        found
+    }
+
+    #[inline]
+    fn end_batch(&mut self) {
+        if !self.local.drivers.end_of_batch.borrow().is_empty() {
+            std::mem::swap(&mut self.keys, &mut self.local.drivers.end_of_batch.borrow_mut());
+            self.keys.drain(..).for_each(|key| self.local.drive(key, Call::EndOfBatch));
+            self.stopwatch.lap(|| "flushes");
+        }
+    }
+
+    /// Aborts every channel, refuses further tasks, and gives the accepted ones a last moment.
+    fn abort(&mut self, cause: Error) -> Result<()> {
+        let local = self.local.clone();
+        let abort_drivers = || {
+            let keys = local.drivers.keys();
+            keys.iter().for_each(|&key| local.drive(key, Call::Abort(&cause)));
+            keys.len()
+        };
+        let mut aborted = abort_drivers();
+        local.inbox().close();
+        let end = Instant::now() + LAST_TASKS;
+        while self.stopwatch.now < end && (!self.tasks.is_empty() || self.refill()) {
+            self.spend_on_tasks();
+        }
+        aborted += abort_drivers();
+        let dropped = self.discard_tasks();
+        if aborted + dropped == 0 {
+            return Ok(());
+        }
+        let name = local.event_loop.name();
+        let error = cause.context(format_args!(
+            "event loop {name} aborted {aborted} channels and dropped {dropped} tasks"
+        ));
+        tracing::warn!("{error}");
+        Err(error)
+    }
+
+    fn discard_tasks(&mut self) -> usize {
+        let mut dropped = 0;
+        loop {
+            for list in [&mut self.tasks, &mut self.timer_changes] {
+                while !list.is_empty() {
+                    let _ = unwind::catch(|| list.discard_next());
+                    dropped += 1;
+                }
+            }
+            if !self.local.inbox().take(&mut self.tasks, &mut self.timer_changes) {
+                return dropped;
+            }
+        }
+    }
+}
+
+// Also the end of a killed host's loop. What the loop holds points back at it, so it must let go.
+impl Drop for Runner {
+    fn drop(&mut self) {
+        self.local.inbox().close();
+        self.local.drivers.clear();
+        self.discard_tasks();
+        self.local.futures.clear();
+        let alarms = self.local.wheel.borrow_mut().drain();
+        for alarm in alarms {
+            let _ = unwind::catch(|| drop(alarm));
+        }
+        self.local.poller.take();
+        self.serving.inbox.take();
+        with_thread_state(|state| state.event_loop.take());
+    }
+}

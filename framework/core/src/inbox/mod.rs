@@ -1,0 +1,240 @@
+//! An event loop's queue of tasks, and the wake-up that goes with it.
+//!
+//! One flag under the queue's lock, `awake`, says that the loop will look here again before it
+//! blocks. Whoever sets it owes the loop a wake-up, and only the loop clears it, on finding the
+//! queue empty. So a burst shares one wake-up, none is lost, and a loop that is busy with I/O
+//! alone never touches the lock.
+
+mod task_list;
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::Waker;
+
+use crate::platform::with_thread_state;
+use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use crate::sync::{Mutex, MutexGuard};
+use crate::{Error, ErrorKind, Result};
+
+pub(crate) type TaskList = task_list::TaskList<Inbox>;
+
+/// What an idle loop keeps of each list's memory.
+const IDLE_BYTES: usize = 1 << 20;
+
+pub(crate) struct Inbox {
+    pub(crate) name: String,
+    /// Whether its loop serves sockets, and so must never block.
+    pub(crate) does_io: bool,
+    max_pending: u64,
+    state: Apart<Mutex<State>>,
+    /// How many users' tasks have started. Submitters read it only when near the limit.
+    started: Apart<AtomicU64>,
+    /// A copy of `closed` for the loop's own tasks, which can trust it: only the loop closes.
+    closing: AtomicBool,
+}
+
+/// Keeps what one thread writes all the time off the cache lines that others read.
+struct Apart<T>(T, #[expect(dead_code)] [u8; 64]);
+
+#[derive(Default)]
+struct State {
+    tasks: TaskList,
+    /// Changes to the wheel. They pass the tasks, so that a timer cannot miss its turn.
+    timer_changes: TaskList,
+    awake: bool,
+    closed: bool,
+    waker: Option<Waker>,
+    submitted: u64,
+    started_at_least: u64,
+}
+
+/// Which of the two lists.
+#[derive(Clone, Copy)]
+pub(crate) enum Lane {
+    Tasks,
+    TimerChanges,
+}
+
+/// The inbox whose loop runs on this thread.
+#[derive(Default)]
+pub(crate) struct Serving {
+    pub(crate) inbox: RefCell<Option<Arc<Inbox>>>,
+    /// The loop's own copy of `awake`.
+    pub(crate) has_work: Cell<bool>,
+}
+
+impl Serving {
+    pub(crate) fn current() -> Rc<Self> {
+        with_thread_state(|state| state.get())
+    }
+
+    pub(crate) fn serves(&self, inbox: &Inbox) -> bool {
+        self.inbox.borrow().as_deref().is_some_and(|served| std::ptr::eq(served, inbox))
+    }
+}
+
+impl Inbox {
+    pub(crate) fn new(name: String, does_io: bool, max_pending: usize) -> Self {
+        Self {
+            name,
+            does_io,
+            max_pending: max_pending as u64,
+            // A loop looks at its inbox when it starts.
+            state: Apart(Mutex::new(State { awake: true, ..State::default() }), [0; 64]),
+            started: Apart(AtomicU64::new(0), [0; 64]),
+            closing: AtomicBool::new(false),
+        }
+    }
+
+    /// Queues the framework's own work, which has no limit here. False, and the task is dropped,
+    /// if the loop has gone.
+    #[inline]
+    pub(crate) fn push(&self, task: impl FnOnce() + Send + 'static) -> bool {
+        self.push_on(Lane::Tasks, |_| task())
+    }
+
+    #[inline]
+    pub(crate) fn push_on(&self, lane: Lane, task: impl FnOnce(&Self) + Send + 'static) -> bool {
+        let state = self.state.0.lock();
+        if state.closed {
+            drop(state);
+            return false;
+        }
+        self.enqueue(state, lane, task);
+        true
+    }
+
+    /// Queues a user's task. A refusal hands it back, so that its promise can fail with the
+    /// reason before it is dropped.
+    #[inline]
+    pub(crate) fn submit<F>(&self, lane: Lane, task: F) -> Result<(), (Error, F)>
+    where
+        F: FnOnce() + Send + 'static,
+    {
+        let mut state = self.state.0.lock();
+        if state.submitted - state.started_at_least >= self.max_pending {
+            drop(state);
+            let started = self.started.0.load(Ordering::Relaxed);
+            state = self.state.0.lock();
+            state.started_at_least = state.started_at_least.max(started);
+        }
+        if state.closed || state.submitted - state.started_at_least >= self.max_pending {
+            return Err((if state.closed { self.gone() } else { self.full() }, task));
+        }
+        state.submitted += 1;
+        self.enqueue(state, lane, move |inbox| {
+            let started = &inbox.started.0;
+            started.store(started.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+            task();
+        });
+        Ok(())
+    }
+
+    #[inline]
+    fn enqueue(
+        &self,
+        mut state: MutexGuard<'_, State>,
+        lane: Lane,
+        task: impl FnOnce(&Inbox) + Send + 'static,
+    ) {
+        match lane {
+            Lane::Tasks => state.tasks.push(task),
+            Lane::TimerChanges => state.timer_changes.push(task),
+        }
+        if !state.awake {
+            self.wake(state);
+        }
+    }
+
+    fn wake(&self, mut state: MutexGuard<'_, State>) {
+        state.awake = true;
+        let serving = Serving::current();
+        if serving.serves(self) {
+            serving.has_work.set(true);
+        } else if let Some(waker) = state.waker.clone() {
+            drop(state);
+            waker.wake();
+        }
+    }
+
+    pub(crate) fn set_waker(&self, waker: Waker) {
+        self.state.0.lock().waker = Some(waker);
+    }
+
+    /// Moves everything queued into the loop's own lists, which must have been run. If there is
+    /// nothing, returns false, and the next submission wakes the loop.
+    pub(crate) fn take(&self, tasks: &mut TaskList, timer_changes: &mut TaskList) -> bool {
+        let mut state = self.state.0.lock();
+        exchange(&mut state.tasks, tasks);
+        exchange(&mut state.timer_changes, timer_changes);
+        state.awake = !(tasks.is_empty() && timer_changes.is_empty());
+        if !state.awake {
+            let State { tasks: queued, timer_changes: queued_changes, .. } = &mut *state;
+            for list in [queued, queued_changes, tasks, timer_changes] {
+                list.shrink_to(IDLE_BYTES);
+            }
+        }
+        state.awake
+    }
+
+    pub(crate) fn take_timer_changes(&self, timer_changes: &mut TaskList) {
+        exchange(&mut self.state.0.lock().timer_changes, timer_changes);
+    }
+
+    /// Refuses all further work, unless some is queued.
+    pub(crate) fn close_if_empty(&self) -> bool {
+        let mut state = self.state.0.lock();
+        state.closed |= state.tasks.is_empty() && state.timer_changes.is_empty();
+        state.closed
+    }
+
+    /// Refuses all further work, and lets go of the waker's descriptor.
+    pub(crate) fn close(&self) {
+        self.closing.store(true, Ordering::Relaxed);
+        let mut state = self.state.0.lock();
+        state.closed = true;
+        let _waker = state.waker.take();
+        drop(state);
+    }
+
+    #[inline]
+    pub(crate) fn is_open_to_its_loop(&self) -> bool {
+        !self.closing.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.state.0.lock().closed
+    }
+
+    #[cold]
+    pub(crate) fn gone(&self) -> Error {
+        Error::new(ErrorKind::Shutdown, format!("event loop {} has shut down", self.name))
+    }
+
+    #[cold]
+    fn full(&self) -> Error {
+        let Self { name, max_pending, .. } = self;
+        let message = format!("event loop {name} has {max_pending} tasks waiting (max_tasks)");
+        Error::new(ErrorKind::Overloaded, message)
+    }
+}
+
+fn exchange(queued: &mut TaskList, spent: &mut TaskList) {
+    spent.recycle();
+    std::mem::swap(queued, spent);
+}
+
+/// Fails on a thread that serves sockets: blocking there would stall them all.
+pub(crate) fn check_may_block(call: &str) -> Result<()> {
+    match Serving::current().inbox.borrow().as_deref() {
+        Some(inbox) if inbox.does_io => Err(would_block(call, inbox)),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn would_block(call: &str, inbox: &Inbox) -> Error {
+    let name = &inbox.name;
+    let message = format!("{call} would block event loop {name}; use a listener or `.await`");
+    Error::new(ErrorKind::WouldBlockLoop, message)
+}

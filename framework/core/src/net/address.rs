@@ -1,0 +1,159 @@
+//! Where to connect or bind.
+
+use std::fmt;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
+
+use crate::{Error, ErrorKind, Result, inbox, platform};
+
+/// A host and a port, or a list of socket addresses. A host name is looked up afresh at each use.
+///
+/// Anything that takes an address takes what std's `ToSocketAddrs` does: `"example.org:80"`,
+/// `"[::1]:80"`, `("example.org", 80)` or a `SocketAddr`. Text that is no address is reported by
+/// the operation that uses it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Address(Form);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Form {
+    Numeric(Vec<SocketAddr>),
+    Name(String, u16),
+    Invalid { text: String, problem: &'static str },
+}
+
+/// The socket addresses of `address`, best first; never none. It blocks for a host name, so it
+/// fails on an event loop.
+pub fn resolve(address: impl Into<Address>) -> Result<Vec<SocketAddr>> {
+    let address = address.into();
+    inbox::check_may_block("looking up a name")?;
+    address.resolve()
+}
+
+impl Address {
+    /// The host name, unless it is numeric.
+    pub fn host_name(&self) -> Option<&str> {
+        match &self.0 {
+            Form::Name(host, _) => Some(host),
+            Form::Numeric(_) | Form::Invalid { .. } => None,
+        }
+    }
+
+    /// It blocks if there is a [`host_name`](Self::host_name).
+    pub(crate) fn resolve(&self) -> Result<Vec<SocketAddr>> {
+        let found = match &self.0 {
+            Form::Numeric(addresses) => addresses.clone(),
+            Form::Name(host, port) => {
+                let ips = platform::current().network.resolve(host);
+                let ips = ips
+                    .map_err(|e| Error::from(e).context(format_args!("cannot look up {host:?}")))?;
+                ips.into_iter().map(|ip| SocketAddr::new(ip, *port)).collect()
+            }
+            Form::Invalid { text, problem } => {
+                let message = format!("{text:?} is not an address: {problem}");
+                return Err(Error::new(ErrorKind::InvalidInput, message));
+            }
+        };
+        if found.is_empty() {
+            return Err(Error::new(ErrorKind::InvalidInput, "there is no address to use"));
+        }
+        Ok(found)
+    }
+}
+
+impl From<&str> for Address {
+    fn from(text: &str) -> Self {
+        let invalid = |problem| Self(Form::Invalid { text: text.into(), problem });
+        if let Ok(address) = text.trim().parse::<SocketAddr>() {
+            return address.into();
+        }
+        match text.trim().rsplit_once(':').map(|(host, port)| (host, port.parse::<u16>())) {
+            None => invalid("it has no port; write HOST:PORT"),
+            Some((host, _)) if host.contains('/') => invalid("it is a URL; write HOST:PORT"),
+            Some((host, _)) if host.contains(':') => invalid("write an IPv6 address as [IP]:PORT"),
+            Some((_, Err(_))) => invalid("the port is not a number from 0 to 65535"),
+            Some(("", Ok(_))) => invalid("it has no host; 0.0.0.0 binds every interface"),
+            Some((host, Ok(port))) => (host, port).into(),
+        }
+    }
+}
+
+impl From<(&str, u16)> for Address {
+    fn from((host, port): (&str, u16)) -> Self {
+        match host.parse::<IpAddr>() {
+            Ok(ip) => (ip, port).into(),
+            Err(_) => Self(Form::Name(host.into(), port)),
+        }
+    }
+}
+
+impl From<Vec<SocketAddr>> for Address {
+    fn from(addresses: Vec<SocketAddr>) -> Self {
+        Self(Form::Numeric(addresses))
+    }
+}
+
+macro_rules! address_from {
+    ($($type:ty),* => |$value:ident| $convert:expr) => {$(
+        impl From<$type> for Address {
+            fn from($value: $type) -> Self {
+                $convert.into()
+            }
+        }
+    )*};
+}
+
+address_from!(String, &String => |text| text.as_str());
+address_from!((String, u16) => |pair| (pair.0.as_str(), pair.1));
+address_from!(&[SocketAddr] => |addresses| addresses.to_vec());
+address_from!(SocketAddr => |address| vec![address]);
+address_from!(SocketAddrV4, SocketAddrV6, (IpAddr, u16), (Ipv4Addr, u16), (Ipv6Addr, u16)
+    => |address| SocketAddr::from(address));
+
+impl From<&Address> for Address {
+    fn from(address: &Address) -> Self {
+        address.clone()
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Form::Numeric(addresses) => {
+                let texts: Vec<_> = addresses.iter().map(SocketAddr::to_string).collect();
+                f.write_str(&texts.join(" or "))
+            }
+            Form::Name(host, port) => write!(f, "{}:{port}", host.escape_debug()),
+            Form::Invalid { text, .. } => write!(f, "{text:?}"),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numeric_addresses_need_no_look_up() {
+        for text in ["127.0.0.1:80", " 127.0.0.1:80\r\n", "[::1]:80"] {
+            let address = Address::from(text);
+            assert_eq!(address.host_name(), None);
+            assert_eq!(address.resolve().unwrap(), [text.trim().parse().unwrap()]);
+        }
+        assert_eq!(Address::from("db.internal:5432").host_name(), Some("db.internal"));
+    }
+
+    #[test]
+    fn text_that_is_no_address_says_why() {
+        let cases = [
+            ("server", "it has no port"),
+            ("server:http", "the port is not a number"),
+            ("server:65536", "the port is not a number"),
+            (":80", "it has no host"),
+            ("::1:80", "write an IPv6 address as [IP]:PORT"),
+            ("tcp://server:80", "it is a URL"),
+        ];
+        for (text, problem) in cases {
+            let error = Address::from(text).resolve().unwrap_err();
+            assert!(error.to_string().contains(problem), "{error}");
+        }
+    }
+}

@@ -1,0 +1,305 @@
+//! Stages that run on another group.
+//!
+//! On the channel's own loop a `Bridge` stands in their place. On the other loop they are the
+//! pipeline of a second connection, whose bottom and top both lead back to the bridge. Each
+//! crossing is a task, so each direction keeps its order.
+
+use std::marker::PhantomData;
+use std::sync::{Arc, OnceLock};
+
+use super::stage::flush_sends_of_handles;
+use super::{
+    AnyLink, Command, Down, Entering, Event, Inbound, Link, Pipeline, Stage, StageId, Visit,
+};
+use crate::channel::{Connection, Control, Core, Halt, Phase, Shared, Transport, weight};
+use crate::event_loop::{Call, Key, Local};
+use crate::sync::atomic::{AtomicUsize, Ordering};
+use crate::{EventLoop, EventLoopGroup, Message, Receipt};
+
+/// Reading pauses while more than this many bytes wait for the other loop.
+const FULL_BACKLOG: usize = 256 << 10;
+const ROOM_AGAIN: usize = FULL_BACKLOG / 2;
+
+/// What the two loops share.
+struct Lane {
+    channel: Arc<Shared>,
+    bridge: StageId,
+    away: EventLoop,
+    /// Set, and read, on the other loop.
+    key: OnceLock<Key>,
+    backlog: AtomicUsize,
+}
+
+/// What comes back to the bridge.
+struct Returning<T> {
+    bridge: StageId,
+    cargo: T,
+}
+
+enum Falling<Out> {
+    Write(Out, Receipt),
+    Command(Command),
+    Room,
+}
+
+impl<'a, In: Message, Out: Message> Pipeline<'a, In, Out> {
+    /// Adds stages that run on a loop of `group`, so that slow or blocking handlers delay no I/O.
+    /// Use a [`tasks_only`](crate::GroupBuilder::tasks_only) group.
+    ///
+    /// A channel keeps one loop of the group, and its events keep their order. Reading pauses while
+    /// more than 256 KiB of messages wait there; those that are waiting are delivered even after a
+    /// [`pause_reading`](super::Context::pause_reading). The stages can edit one another, but no
+    /// edit reaches across, or removes them as a whole.
+    ///
+    /// ```
+    /// # use tickwire::{EventLoopGroup, Server, codec::Lines};
+    /// # fn look_up(key: String) -> String { key }
+    /// let workers = EventLoopGroup::new(2)?;
+    /// let slow = EventLoopGroup::builder().name("slow").threads(8).tasks_only().build()?;
+    /// let server = Server::builder(&workers).pipeline(move |p| {
+    ///     p.codec(Lines::new(8192)).offload(&slow, |p| {
+    ///         p.on_read(|ctx, key| {
+    ///             ctx.send(look_up(key));
+    ///             Ok(())
+    ///         })
+    ///     })
+    /// });
+    /// # Ok::<(), tickwire::Error>(())
+    /// ```
+    pub fn offload<NextIn: Send + 'static, NextOut: Message>(
+        self,
+        group: &EventLoopGroup,
+        stages: impl FnOnce(Pipeline<'_, In, Out>) -> Pipeline<'_, NextIn, NextOut> + Send + 'static,
+    ) -> Pipeline<'a, NextIn, NextOut> {
+        let (guard, bridge) = (self.core.closed_guard().clone(), self.core.new_stage_id());
+        self.core.pin_stage(bridge);
+        let (channel, away) = (guard.shared.clone(), group.next().clone());
+        let (key, backlog) = Default::default();
+        let lane = Arc::new(Lane { channel, bridge, away, key, backlog });
+        let far = lane.clone();
+        let settle_in = move || {
+            let local = Local::of_task();
+            let started = local.add_driver(|key| {
+                far.key.get_or_init(|| key);
+                let mut core = Core::offloaded(local.clone(), key, guard);
+                let chain = Link::build(&mut core, |pipeline| {
+                    stages(pipeline).end.0 = Box::new(WayBack(far.clone(), PhantomData));
+                })?;
+                let bottom = WayBack::<In, Out>(far.clone(), PhantomData);
+                Ok((Box::new(Connection::new(core, bottom, chain)) as _, ()))
+            });
+            if let Err(error) = started {
+                far.channel.control(Control::Abort(Some(error)));
+            }
+        };
+        let (settle_in, _group) = (Some(Box::new(settle_in) as _), group.clone());
+        let next = Link::<NextIn, NextOut>::default();
+        self.attach(Bridge { lane, settle_in, _group, full: false, next })
+    }
+}
+
+impl Lane {
+    /// Has `task` run on the other loop. If that has gone, the channel cannot go on.
+    fn cross(self: &Arc<Self>, core: &mut Core, task: impl FnOnce(&Arc<Self>) + Send + 'static) {
+        let lane = self.clone();
+        if !self.away.inbox().push(move || task(&lane)) {
+            core.abort(Some(self.away.inbox().gone()));
+        }
+    }
+
+    fn send<R: Send + 'static>(self: &Arc<Self>, core: &mut Core, request: R) {
+        self.cross(core, |lane| drop(lane.deliver(request)));
+    }
+
+    /// On the other loop, offers `request` to the stages. Hands it back if they have gone.
+    fn deliver<R: 'static>(&self, request: R) -> Option<R> {
+        let mut request = Some(request);
+        if let Some(&key) = self.key.get() {
+            Local::of_task().drive(key, Call::Request(&mut request));
+        }
+        request
+    }
+
+    /// Sends `cargo` to the bridge. It counts as `weight` pending bytes until it gets there.
+    fn give_back<T: Send + 'static>(&self, cargo: T, weight: usize, unclaimed: fn(T, &Shared)) {
+        let (channel, returning) = (self.channel.clone(), Returning { bridge: self.bridge, cargo });
+        self.channel.event_loop.inbox().push(move || {
+            channel.arrived(weight);
+            if let Some(returning) = channel.deliver(returning) {
+                unclaimed(returning.cargo, &channel);
+            }
+        });
+    }
+}
+
+struct Bridge<NextIn, NextOut> {
+    lane: Arc<Lane>,
+    settle_in: Option<Box<dyn FnOnce() + Send>>,
+    _group: EventLoopGroup,
+    full: bool,
+    next: Link<NextIn, NextOut>,
+}
+
+/// The way down from above the bridge, which leads through the offloaded stages.
+struct Across<'a, Out>(&'a Arc<Lane>, &'a mut dyn Down<Out>);
+
+impl<NextIn: 'static, NextOut: Message> Bridge<NextIn, NextOut> {
+    fn set_full(&mut self, core: &mut Core, full: bool) {
+        if std::mem::replace(&mut self.full, full) != full {
+            let count = &mut core.extras().full_backlogs;
+            *count = if full { *count + 1 } else { *count - 1 };
+            let any = *count > 0;
+            core.set_halt(Halt::Backlogged, any);
+        }
+    }
+
+    fn claim<T: 'static>(&self, visit: &mut Visit<'_>) -> Option<T> {
+        let Visit::Offer(offer) = visit else { return None };
+        let offer: &mut Option<Returning<T>> = offer.downcast_mut()?;
+        let cargo = offer.take_if(|returning| returning.bridge == self.lane.bridge)?.cargo;
+        *visit = Visit::Done;
+        Some(cargo)
+    }
+}
+
+impl<In: Message, Out: Message, NextIn: 'static, NextOut: Message> Stage<In, Out>
+    for Bridge<NextIn, NextOut>
+{
+    fn read(&mut self, core: &mut Core, _: &mut dyn Down<Out>, message: In) {
+        let weight = weight(&message);
+        if self.lane.backlog.fetch_add(weight, Ordering::Relaxed) + weight > FULL_BACKLOG {
+            self.set_full(core, true);
+        }
+        self.lane.cross(core, move |lane| {
+            lane.deliver(Inbound::Message(message));
+            let before = lane.backlog.fetch_sub(weight, Ordering::Relaxed);
+            if before > ROOM_AGAIN && before - weight <= ROOM_AGAIN {
+                lane.give_back(Falling::<Out>::Room, 0, |_, _| ());
+            }
+        });
+    }
+
+    fn event(&mut self, core: &mut Core, down: &mut dyn Down<Out>, event: Event) {
+        let Self { lane, settle_in, next, .. } = self;
+        let send = |core: &mut Core, event| lane.send(core, Inbound::<In>::Event(event));
+        match &event {
+            Event::Start => {
+                if let Some(settle_in) = settle_in.take() {
+                    lane.cross(core, |_| settle_in());
+                }
+            }
+            Event::Stop => lane.send(core, Control::Stop),
+            Event::Writability(writable) => send(core, Event::Writability(*writable)),
+            // There is no time left for this one to come back.
+            Event::Error(error) if core.phase == Phase::Closed => {
+                send(core, Event::Error(error.clone()))
+            }
+            _ => return send(core, event),
+        }
+        next.event(core, &mut Across(lane, down), event);
+    }
+
+    fn visit(&mut self, core: &mut Core, down: &mut dyn Down<Out>, visit: &mut Visit<'_>) {
+        if let Some(input) = self.claim::<Inbound<NextIn>>(visit) {
+            return self.next.pass(core, &mut Across(&self.lane, down), input);
+        }
+        match self.claim::<Falling<Out>>(visit) {
+            Some(Falling::Write(message, receipt)) => down.write(core, message, receipt),
+            Some(Falling::Command(Command::Close)) if !core.begin_close(self.lane.bridge) => {}
+            Some(Falling::Command(command)) => down.command(core, command),
+            // If it has filled since, there will be another such notice.
+            Some(Falling::Room) if self.lane.backlog.load(Ordering::Relaxed) > ROOM_AGAIN => {}
+            Some(Falling::Room) => self.set_full(core, false),
+            None => self.next.visit(core, &mut Across(&self.lane, down), visit),
+        }
+    }
+
+    fn id(&self) -> StageId {
+        self.lane.bridge
+    }
+
+    fn next(&mut self) -> Option<&mut dyn AnyLink> {
+        Some(&mut self.next)
+    }
+}
+
+impl<Out, NextOut: Message> Down<NextOut> for Across<'_, Out> {
+    fn write(&mut self, core: &mut Core, message: NextOut, receipt: Receipt) {
+        let weight = weight(&message);
+        if let Err(overflow) = self.0.channel.admit(weight) {
+            return receipt.complete(Err(overflow));
+        }
+        self.0.cross(core, move |lane| {
+            if let Some(write) = lane.deliver(Entering { message, receipt, send: false }) {
+                write.receipt.complete(Err(lane.channel.refusal()));
+            }
+            // Behind whatever the stages made of it, so that the count never shows a gap.
+            lane.give_back((), weight, |(), _| ());
+        });
+    }
+
+    fn command(&mut self, core: &mut Core, command: Command) {
+        match command {
+            Command::Relieve | Command::Probe => self.1.command(core, command),
+            _ => self.0.send(core, Control::Command(command)),
+        }
+    }
+}
+
+/// Either end of the offloaded stages.
+struct WayBack<In, Out>(Arc<Lane>, PhantomData<fn(In) -> Out>);
+
+impl<In, Out: Message> Down<Out> for WayBack<In, Out> {
+    fn write(&mut self, core: &mut Core, message: Out, receipt: Receipt) {
+        let weight = weight(&message);
+        if let Err(overflow) = self.0.channel.admit(weight) {
+            return receipt.complete(Err(overflow));
+        }
+        core.note_write();
+        self.0.give_back(Falling::Write(message, receipt), weight, |write, channel| {
+            if let Falling::Write(_, receipt) = write {
+                channel.turn_away(receipt);
+            }
+        });
+    }
+
+    fn command(&mut self, _: &mut Core, command: Command) {
+        if !matches!(command, Command::Relieve | Command::Probe) {
+            self.0.give_back(Falling::<Out>::Command(command), 0, |_, _| ());
+        }
+    }
+}
+
+impl<In: 'static, Out: Message> Transport for WayBack<In, Out> {
+    type In = In;
+    type Out = Out;
+}
+
+impl<In: Send + 'static, Out> Stage<In, Out> for WayBack<In, Out> {
+    fn read(&mut self, _: &mut Core, _: &mut dyn Down<Out>, message: In) {
+        self.0.give_back(Inbound::Message(message), 0, |_, _| ());
+    }
+
+    fn event(&mut self, _: &mut Core, _: &mut dyn Down<Out>, event: Event) {
+        // The bridge has passed the others on itself.
+        if !matches!(event, Event::Start | Event::Stop | Event::Writability(_)) {
+            self.0.give_back(Inbound::<In>::Event(event), 0, |event, channel| {
+                if let Inbound::Event(Event::Error(error)) = event {
+                    tracing::info!("{} has closed: {error}", channel.endpoints);
+                }
+            });
+        }
+    }
+
+    fn visit(&mut self, core: &mut Core, down: &mut dyn Down<Out>, visit: &mut Visit<'_>) {
+        flush_sends_of_handles(core, down, visit);
+    }
+
+    fn id(&self) -> StageId {
+        StageId::TAIL
+    }
+
+    fn next(&mut self) -> Option<&mut dyn AnyLink> {
+        None
+    }
+}
