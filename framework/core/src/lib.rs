@@ -19,6 +19,7 @@ mod promise;
 pub mod random;
 pub mod signal;
 pub mod sync;
+pub mod testing;
 pub mod thread;
 pub mod time;
 mod unwind;

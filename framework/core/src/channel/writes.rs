@@ -34,7 +34,7 @@ impl Core {
     }
 
     #[cold]
-    fn refuse_write(&mut self, receipt: Receipt) {
+    pub(super) fn refuse_write(&mut self, receipt: Receipt) {
         if !self.output_shut {
             // The first write past the hard cap closes the channel, so the stream has no hole.
             self.record(Some(self.limits.overflow()));
@@ -60,6 +60,12 @@ impl Core {
     #[inline]
     pub(crate) fn note_send(&mut self) {
         (self.sent, self.batch_open) = (true, true);
+    }
+
+    /// Makes further writes fail.
+    pub(super) fn shut_output(&mut self) {
+        self.output_shut = true;
+        self.publish_end();
     }
 
     pub(super) fn discard_writes(&mut self) {

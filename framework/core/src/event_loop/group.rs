@@ -222,7 +222,7 @@ impl GroupBuilder {
         Ok(group)
     }
 
-    fn rota(&self, threads: usize, owner: &Weak<Owner>) -> Rota {
+    pub(super) fn rota(&self, threads: usize, owner: &Weak<Owner>) -> Rota {
         let pool = BlockingPool::new(&self.name, self.max_blocking_threads, self.max_tasks);
         let blocking = Arc::new(pool);
         let identity = |index| {

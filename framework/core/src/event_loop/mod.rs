@@ -21,6 +21,7 @@ pub(crate) use futures::{FutureKey, contained};
 pub(crate) use group::Rota;
 pub use group::{EventLoopGroup, GroupBuilder};
 pub(crate) use local::Local;
+pub(crate) use runner::Runner;
 pub(crate) use timers::{Alarm, Period, withdraw_timer};
 
 use crate::inbox::{Inbox, Lane, Serving};

@@ -3,10 +3,11 @@
 use std::cell::RefCell;
 use std::io;
 use std::rc::Rc;
+use std::sync::Weak;
 use std::time::Duration;
 
 use super::budget::Stopwatch;
-use super::{Call, EventLoop, GroupBuilder, Key, Local};
+use super::{Call, EventLoop, EventLoopGroup, GroupBuilder, Key, Local};
 use crate::inbox::{Serving, TaskList};
 use crate::platform::{self, Event, Poller, Wait, with_thread_state};
 use crate::time::{Instant, Wheel};
@@ -57,6 +58,20 @@ impl Runner {
         Self { local, serving, stopwatch, events, keys, tasks, timer_changes }
     }
 
+    /// A loop with no thread, poller or group, which its owner turns.
+    pub(crate) fn by_hand(name: &str) -> Self {
+        let settings = EventLoopGroup::builder().name(name);
+        Self::new(settings.rota(1, &Weak::new()).next().clone(), None, &settings)
+    }
+
+    /// Turns a loop that has no poller, until there is nothing to do at this time.
+    pub(crate) fn run_until_idle(&mut self) {
+        self.serving.has_work.set(true);
+        while self.is_runnable() || self.next_deadline().is_some_and(|due| due <= Instant::now()) {
+            self.run_phases();
+        }
+    }
+
     /// Turns until the loop has shut down. An error says what was cut short.
     pub(super) fn run(mut self) -> Result<()> {
         self.run_tasks();
@@ -83,7 +98,7 @@ impl Runner {
 
     /// Whether a turn would have something to do without waiting.
     #[inline]
-    pub(crate) fn is_runnable(&self) -> bool {
+    fn is_runnable(&self) -> bool {
         self.serving.has_work.get() || !self.local.drivers.again.borrow().is_empty()
     }
 
@@ -117,7 +132,7 @@ impl Runner {
 
     /// The rest of a turn, after the poll.
     #[inline]
-    pub(crate) fn run_phases(&mut self) {
+    fn run_phases(&mut self) {
         self.stopwatch.now = Instant::now();
         self.run_io();
         let next_timer = self.local.wheel.borrow().next_due();

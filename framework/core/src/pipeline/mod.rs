@@ -98,6 +98,11 @@ impl<'a, In: 'static, Out: 'static> Pipeline<'a, In, Out> {
         self.core.endpoints.peer
     }
 
+    /// Shows whatever passes every stage to `tap`, which hands back the events to act on.
+    pub(crate) fn tap(self, tap: impl FnMut(Inbound<In>) -> Option<Event> + 'static) {
+        self.end.0 = Box::new(stage::Tap(tap));
+    }
+
     fn attach<NextIn: 'static, NextOut: 'static>(
         self,
         stage: impl Stage<In, Out> + 'static,

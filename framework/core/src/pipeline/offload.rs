@@ -7,7 +7,6 @@
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
-use super::stage::flush_sends_of_handles;
 use super::{
     AnyLink, Command, Down, Entering, Event, Inbound, Link, Pipeline, Stage, StageId, Visit,
 };
@@ -289,17 +288,5 @@ impl<In: Send + 'static, Out> Stage<In, Out> for WayBack<In, Out> {
                 }
             });
         }
-    }
-
-    fn visit(&mut self, core: &mut Core, down: &mut dyn Down<Out>, visit: &mut Visit<'_>) {
-        flush_sends_of_handles(core, down, visit);
-    }
-
-    fn id(&self) -> StageId {
-        StageId::TAIL
-    }
-
-    fn next(&mut self) -> Option<&mut dyn AnyLink> {
-        None
     }
 }

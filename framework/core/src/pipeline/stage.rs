@@ -106,12 +106,22 @@ pub(crate) trait Stage<In, Out> {
 
     fn event(&mut self, core: &mut Core, down: &mut dyn Down<Out>, event: Event);
 
-    fn visit(&mut self, core: &mut Core, down: &mut dyn Down<Out>, visit: &mut Visit<'_>);
+    // The defaults are those of a tail.
 
-    fn id(&self) -> StageId;
+    #[inline]
+    fn visit(&mut self, core: &mut Core, down: &mut dyn Down<Out>, visit: &mut Visit<'_>) {
+        if matches!(visit, Visit::EndBatch) && std::mem::take(&mut core.sent_from_tail) {
+            down.command(core, Command::Flush);
+        }
+    }
 
-    /// `None` at the tail.
-    fn next(&mut self) -> Option<&mut dyn AnyLink>;
+    fn id(&self) -> StageId {
+        StageId::TAIL
+    }
+
+    fn next(&mut self) -> Option<&mut dyn AnyLink> {
+        None
+    }
 }
 
 /// The rest of a pipeline, from a point where `In` travels up and `Out` down.
@@ -256,28 +266,19 @@ impl<In, Out> Stage<In, Out> for Tail<In, Out> {
             Event::Start | Event::Writability(_) | Event::User(_) | Event::Stop => {}
         }
     }
-
-    #[inline]
-    fn visit(&mut self, core: &mut Core, down: &mut dyn Down<Out>, visit: &mut Visit<'_>) {
-        flush_sends_of_handles(core, down, visit);
-    }
-
-    fn id(&self) -> StageId {
-        StageId::TAIL
-    }
-
-    fn next(&mut self) -> Option<&mut dyn AnyLink> {
-        None
-    }
 }
 
-#[inline]
-pub(super) fn flush_sends_of_handles<Out>(
-    core: &mut Core,
-    down: &mut dyn Down<Out>,
-    visit: &Visit,
-) {
-    if matches!(visit, Visit::EndBatch) && std::mem::take(&mut core.sent_from_tail) {
-        down.command(core, Command::Flush);
+/// A tail that first shows everything to a closure, which hands back the events to act on.
+pub(super) struct Tap<F>(pub(super) F);
+
+impl<In, Out, F: FnMut(Inbound<In>) -> Option<Event>> Stage<In, Out> for Tap<F> {
+    fn read(&mut self, _: &mut Core, _: &mut dyn Down<Out>, message: In) {
+        (self.0)(Inbound::Message(message));
+    }
+
+    fn event(&mut self, core: &mut Core, down: &mut dyn Down<Out>, event: Event) {
+        if let Some(event) = (self.0)(Inbound::Event(event)) {
+            Tail::<In, Out>(PhantomData).event(core, down, event);
+        }
     }
 }

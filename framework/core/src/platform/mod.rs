@@ -61,6 +61,9 @@ pub trait Signals: Sync {
     fn on_termination(&self, handler: Box<dyn FnOnce() + Send>) -> io::Result<()>;
 }
 
+/// The operating system, whichever platform is in charge.
+pub(crate) const OS: &Platform = &os::PLATFORM;
+
 thread_local! {
     static ENTERED: Cell<Option<&'static Platform>> = const { Cell::new(None) };
 }
@@ -68,7 +71,7 @@ thread_local! {
 /// The platform in charge of the calling thread.
 #[inline]
 pub fn current() -> &'static Platform {
-    ENTERED.get().unwrap_or(&os::PLATFORM)
+    ENTERED.get().unwrap_or(OS)
 }
 
 /// Puts `platform` in charge of the calling OS thread while `body` runs.

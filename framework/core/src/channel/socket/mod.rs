@@ -144,9 +144,8 @@ impl Socket {
     fn fail_writes(&mut self, core: &mut Core, error: io::Error) {
         (self.broken, self.readable, self.hung_up) = (true, true, true);
         core.record(Some(lost(core, error)));
-        core.output_shut = true;
         core.extras().refusal_reported = true;
-        core.publish_end();
+        core.shut_output();
         core.discard_writes();
     }
 
@@ -206,8 +205,7 @@ impl Down<Bytes> for Socket {
             Command::Relieve => self.relieve(core),
             Command::Probe => self.probe(core),
             Command::ShutdownOutput => {
-                core.output_shut = true;
-                core.publish_end();
+                core.shut_output();
                 self.flush(core);
             }
             Command::Close => {
