@@ -28,6 +28,12 @@ pub trait Spawner: Sync {
     /// Blocks until the thread is unparked or `deadline` has passed. It may return early.
     fn park(&self, deadline: Option<Instant>, wait: Wait);
 
+    /// Parks until a lock's holder lets go. Unlike other waits, this one blocks in a killed process
+    /// too, whose destructors cannot go on without the lock.
+    fn park_for_lock(&self, wait: Wait) {
+        self.park(None, wait);
+    }
+
     /// Gives way to other threads: the caller is waiting for one of them in a loop.
     fn yield_now(&self);
 

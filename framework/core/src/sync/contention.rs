@@ -52,7 +52,7 @@ impl Contention {
         let waiter = (self.address(), spawner.unparker());
         self.0.store(true, Ordering::Relaxed);
         PARKED.with_borrow_mut(|parked| parked.push(waiter));
-        spawner.park(None, wait);
+        spawner.park_for_lock(wait);
     }
 
     /// All of them race for the lock, so the schedule picks the winner, as the kernel's would.

@@ -1,0 +1,136 @@
+//! Which faults a seed may draw.
+
+use std::time::Duration;
+
+/// Faults that a seed turns on or off together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Family {
+    /// A process is killed, and later restarted.
+    Kill,
+    /// A host loses power, and later boots.
+    PowerCut,
+    /// A process is asked to terminate. Later it is restarted, by force if need be.
+    Terminate,
+    /// A host can open no descriptor for a time.
+    Descriptors,
+    /// Two hosts are parted, one way or both, or one host is parted from all.
+    Partition,
+    /// The connections between two hosts are reset.
+    Reset,
+    /// A link holds its packets up.
+    Clog,
+    /// A link loses a share of its packets.
+    Loss,
+    /// A host's look-ups are slow, or fail.
+    Lookup,
+    /// All of a host's threads stop for a time.
+    Pause,
+    /// One thread stops for a time, in the middle of its work.
+    Stall,
+    /// A host's wall clock steps, or its clocks drift.
+    Clock,
+    /// Polls are interrupted, or report sockets that are not ready.
+    Spurious,
+}
+
+impl Family {
+    /// Every family.
+    pub const ALL: &[Self] = &[
+        Self::Kill,
+        Self::PowerCut,
+        Self::Terminate,
+        Self::Descriptors,
+        Self::Partition,
+        Self::Reset,
+        Self::Clog,
+        Self::Loss,
+        Self::Lookup,
+        Self::Pause,
+        Self::Stall,
+        Self::Clock,
+        Self::Spurious,
+    ];
+
+    /// Whether it ends a process, and so suits only a host that can be restarted.
+    pub(crate) fn is_fatal(self) -> bool {
+        matches!(self, Self::Kill | Self::PowerCut | Self::Terminate)
+    }
+}
+
+/// The faults that [`Sim::chaos`](crate::Sim::chaos) may draw from the seed.
+///
+/// Each seed turns about half of the allowed families on, and draws when, where and for how long
+/// each strikes, mostly just after traffic. The default allows every family that a process lives
+/// through, except [`Family::Descriptors`].
+///
+/// ```
+/// # use std::time::Duration;
+/// # use tickwire_sim::{Chaos, Family};
+/// let everyday = Chaos::default().crash(["server"]).calm_after(Duration::from_secs(60));
+/// let partitions_alone = Chaos::none().with(Family::Partition);
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "chaos begins when it is passed to `Sim::chaos`"]
+pub struct Chaos {
+    /// With the hosts that each is confined to, if it is.
+    pub(super) families: Vec<(Family, Option<Vec<String>>)>,
+    pub(super) duration: Duration,
+    pub(super) longest_outage: Duration,
+}
+
+impl Default for Chaos {
+    fn default() -> Self {
+        let everyday = |family: &&Family| !family.is_fatal() && **family != Family::Descriptors;
+        Family::ALL.iter().filter(everyday).copied().fold(Self::none(), Self::with)
+    }
+}
+
+impl Chaos {
+    /// No faults, to add families to.
+    pub fn none() -> Self {
+        let two_hours = Duration::from_secs(2 * 3600);
+        Self { families: Vec::new(), duration: two_hours, longest_outage: two_hours }
+    }
+
+    /// Allows a family on every host that it suits. The test's own host meets only link faults.
+    pub fn with(self, family: Family) -> Self {
+        self.allow(family, None)
+    }
+
+    /// Allows a family on these hosts alone, or on their links.
+    pub fn on(self, family: Family, hosts: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.allow(family, Some(hosts.into_iter().map(Into::into).collect()))
+    }
+
+    /// Rules a family out.
+    pub fn without(mut self, family: Family) -> Self {
+        self.families.retain(|(allowed, _)| *allowed != family);
+        self
+    }
+
+    /// Allows kills and power cuts on these hosts, each followed by a restart.
+    pub fn crash(self, hosts: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        let hosts: Vec<String> = hosts.into_iter().map(Into::into).collect();
+        self.on(Family::Kill, &hosts).on(Family::PowerCut, hosts)
+    }
+
+    /// Ends the chaos after this long, and repairs every fault then. Two hours by default.
+    pub fn calm_after(mut self, duration: Duration) -> Self {
+        self.duration = duration;
+        self
+    }
+
+    /// Bounds how long any one fault lasts. By default, one in 16 may last until the calm, and the
+    /// others up to 10 s.
+    pub fn longest_outage(mut self, duration: Duration) -> Self {
+        self.longest_outage = duration;
+        self
+    }
+
+    fn allow(self, family: Family, hosts: Option<Vec<String>>) -> Self {
+        let mut chaos = self.without(family);
+        chaos.families.push((family, hosts));
+        chaos
+    }
+}

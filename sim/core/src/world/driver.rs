@@ -1,0 +1,65 @@
+//! Runs a world from its first thread to its last.
+
+use super::choices::{Choices, Feed, Record};
+use super::host::HostId;
+use super::threads::{Fiber, Turn};
+use super::trace::Tracer;
+use super::verdict::{Cause, Verdict};
+use super::{Limits, World, panics, with};
+
+/// How to run.
+#[derive(Clone)]
+pub(crate) struct Plan {
+    pub(crate) feed: Feed,
+    pub(crate) limits: Limits,
+    /// Keep the events and the choices.
+    pub(crate) recording: bool,
+    /// Let a panic print itself, with its backtrace.
+    pub(crate) loud: bool,
+}
+
+/// Runs `test` as the main thread of the host "test". The calling OS thread must be a fresh one.
+pub(crate) fn run(
+    plan: Plan,
+    test: impl FnOnce() -> tickwire::Result<()> + 'static,
+) -> (Verdict, Option<Box<Record>>) {
+    panics::install_hook();
+    let choices = Choices::new(plan.feed, plan.recording);
+    let mut world = World::new(choices, Tracer::new(plan.recording), plan.limits);
+    world.panics.loud = plan.loud;
+    world.add_host("test", None).expect("the first name is free");
+    world.start_process(
+        HostId::TEST,
+        Box::new(move || {
+            let result = test();
+            with(|world| match result.as_ref() {
+                Ok(()) => world.end(None),
+                Err(error) => {
+                    world.fail(Cause::Error, format!("the test returned an error: {error}"))
+                }
+            });
+            Ok(())
+        }),
+    );
+    let mut world = world.install(|| {
+        take_turns();
+        // What the hosts' functions captured may use the platform as it drops, so a thread does it.
+        with(World::bury_mains);
+        take_turns();
+        with(World::abandon_threads);
+    });
+    (world.verdict.take().expect("turns stop only at a verdict"), world.choices.take_record())
+}
+
+fn take_turns() {
+    let mut suspended: Option<Box<Fiber>> = None;
+    while let Some((mut fiber, killed)) = with(|world| world.next_turn(suspended.take())) {
+        match fiber.resume(killed) {
+            Turn::Suspended => suspended = Some(fiber),
+            Turn::Finished | Turn::Abandoned => {
+                with(World::retire_running);
+                fiber.release();
+            }
+        }
+    }
+}

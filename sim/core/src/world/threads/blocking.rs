@@ -1,0 +1,148 @@
+//! What a simulated thread calls to give way, to wait, and to die.
+
+use std::panic;
+
+use tickwire::platform::Wait;
+
+use super::fiber::{self, Turn};
+use crate::world::{NEVER, Time, World, with};
+
+/// A killed thread that calls the platform this often is in a loop that it will never leave.
+const PATIENCE: u32 = 10_000_000;
+
+/// A wait counts as this many calls.
+const WAIT_WEIGHT: u32 = 1000;
+
+/// The payload of the unwind that ends a killed thread.
+struct Killed;
+
+/// A point where another thread may run.
+#[inline(always)]
+pub(crate) fn preempt() {
+    if with(World::preemptible_step) {
+        give_way(true);
+    }
+}
+
+/// The slow path of a step.
+#[inline(never)]
+pub(in crate::world) fn give_way(preemptible: bool) {
+    let (was_dying, switch, dying) = with(|world| {
+        let was_dying = world.scheduler.dying;
+        (was_dying, !was_dying && world.should_switch(preemptible), world.scheduler.dying)
+    });
+    if was_dying {
+        linger(1);
+    } else if dying || (switch && suspend()) {
+        die();
+    }
+}
+
+pub(in crate::world) fn yield_now() {
+    preempt();
+    let dying = with(|world| world.scheduler.dying);
+    if dying {
+        die();
+    } else if !std::thread::panicking() {
+        with(World::requeue_running);
+        if suspend() {
+            die();
+        }
+    }
+}
+
+/// Switches away from a thread that is blocked or queued, and says whether it was killed since.
+#[inline(always)]
+pub(in crate::world) fn suspend() -> bool {
+    fiber::leave(Turn::Suspended)
+}
+
+/// Blocks once, unless `ready` holds, until the thread is woken or `deadline` has passed. Says
+/// whether the thread is killed, which the caller must act on.
+#[inline(always)]
+pub(in crate::world) fn block_unless(
+    deadline: Time,
+    wait: Wait,
+    ready: impl FnOnce(&mut World) -> bool,
+) -> bool {
+    let verdict = with(|world| {
+        if world.scheduler.dying {
+            return Some(true);
+        }
+        if ready(world) || deadline <= world.now {
+            return Some(false);
+        }
+        world.block(deadline, wait);
+        None
+    });
+    verdict.unwrap_or_else(suspend)
+}
+
+/// Blocks until `done` holds or `deadline` has passed. Whoever makes it hold must wake the thread.
+pub(crate) fn wait_until(deadline: Time, wait: Wait, mut done: impl FnMut(&mut World) -> bool) {
+    let mut over = false;
+    while !over {
+        let killed = block_unless(deadline, wait, |world| {
+            over = done(world) || deadline <= world.now;
+            over
+        });
+        if killed {
+            return die();
+        }
+    }
+}
+
+#[inline(always)]
+pub(in crate::world) fn park(deadline: Time, wait: Wait) {
+    if with(World::step) {
+        give_way(false);
+    }
+    let take_token = |world: &mut World| std::mem::take(&mut world.running_mut().unparked);
+    if block_unless(deadline, wait, take_token) {
+        return die();
+    }
+    with(take_token);
+}
+
+/// A killed thread's destructors need their locks, so it waits for the holder like any other.
+pub(in crate::world) fn park_for_lock(wait: Wait) {
+    if !with(|world| world.scheduler.dying) {
+        return park(NEVER, wait);
+    }
+    with(|world| world.block(NEVER, wait));
+    suspend();
+}
+
+/// Unwinds a killed thread, or returns if it is unwinding already.
+#[cold]
+#[inline(always)]
+pub(crate) fn die() {
+    if !is_unwinding() {
+        panic::resume_unwind(Box::new(Killed));
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn is_unwinding() -> bool {
+    linger(WAIT_WEIGHT);
+    with(|world| std::mem::replace(&mut world.running_mut().unwinding, true))
+        && std::thread::panicking()
+}
+
+fn linger(calls: u32) {
+    let calls = with(|world| {
+        let thread = world.running_mut();
+        thread.calls_since_killed += calls;
+        thread.calls_since_killed
+    });
+    if calls > PATIENCE {
+        abandon();
+    }
+}
+
+/// Stops the running thread for good, without unwinding it.
+pub(in crate::world) fn abandon() -> ! {
+    fiber::leave(Turn::Abandoned);
+    unreachable!("an abandoned thread is never resumed")
+}

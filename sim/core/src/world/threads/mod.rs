@@ -1,0 +1,216 @@
+//! Simulated threads: coroutines that take turns on one OS thread.
+//!
+//! Running takes no simulated time. A thread runs until it blocks or is preempted, and when none
+//! can run, the clock jumps to the next thing on the agenda.
+
+pub(crate) mod blocking;
+mod fiber;
+mod life;
+mod schedule;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Waker;
+
+use slotmap::{SlotMap, new_key_type};
+use tickwire::platform::{ProcessState, Wait};
+
+pub(crate) use fiber::is_simulated;
+pub(super) use fiber::{Fiber, Stack, Turn};
+
+use super::choices::{Choices, Class, Odds};
+use super::host::HostId;
+use super::verdict::Waiting;
+use super::{Action, NEVER, Time, World, poller};
+
+new_key_type! { pub(crate) struct ThreadKey; }
+
+pub(crate) struct Thread {
+    pub(super) number: u32,
+    pub(crate) name: String,
+    pub(crate) host: HostId,
+    pub(super) process: Option<Arc<ProcessState>>,
+    /// Taken out while the thread runs.
+    fiber: Option<Box<Fiber>>,
+    state: State,
+    deadline: Time,
+    /// The times of its alarms on the agenda, latest first. A wait that ends early leaves its
+    /// alarm for the next wait to use, so the agenda does not fill with dead ones.
+    alarms: Vec<Time>,
+    unparked: bool,
+    pub(super) unparker: Option<Waker>,
+    joiner: Option<ThreadKey>,
+    pub(super) stalled_until: Time,
+    pub(crate) killed: bool,
+    /// Whether an unwind in progress may be this thread's. std counts them for the OS thread.
+    pub(super) unwinding: bool,
+    /// How often it has come back to the platform since it was killed.
+    calls_since_killed: u32,
+}
+
+#[derive(Clone, Copy)]
+enum State {
+    /// Running, or in a queue of the scheduler.
+    Runnable,
+    Blocked(Wait),
+    /// It could run, but it is stalled or its host is paused.
+    Held,
+}
+
+pub(crate) struct Scheduler {
+    pub(super) threads: SlotMap<ThreadKey, Thread>,
+    pub(crate) running: ThreadKey,
+    /// The running thread's number, or zero while the world acts by itself.
+    pub(super) running_number: u32,
+    pub(crate) running_host: HostId,
+    /// Whether the running thread has been killed.
+    pub(super) dying: bool,
+    ready: VecDeque<ThreadKey>,
+    /// Killed threads that have yet to unwind. They go before all others.
+    doomed: VecDeque<ThreadKey>,
+    spawned: u32,
+    /// The odds of a switch at each point where another thread could run.
+    preemption: Odds,
+    /// Whether the next thread is drawn from those that are ready, or is the oldest.
+    shuffled: bool,
+    /// Calls to the platform so far.
+    steps: u64,
+    /// The step at which the running thread next leaves the fast path.
+    next_check: u64,
+    next_review: u64,
+    /// The step at which the world was last idle.
+    last_idle: u64,
+    /// A stall that chaos has drawn: at which step, and for how long.
+    ambush: Option<(u64, Time)>,
+}
+
+impl Scheduler {
+    pub(super) fn new(choices: &mut Choices) -> Self {
+        let rates = [Odds::NEVER, Odds::one_in(64), Odds::one_in(8), Odds::one_in(2)];
+        let preemption = choices.pick(Class::Setup, &rates);
+        Self {
+            threads: SlotMap::with_capacity_and_key(8),
+            running: ThreadKey::default(),
+            running_number: 0,
+            running_host: HostId::TEST,
+            dying: false,
+            ready: VecDeque::with_capacity(8),
+            doomed: VecDeque::new(),
+            spawned: 0,
+            preemption,
+            shuffled: choices.up_to(Class::Setup, 3) != 0,
+            steps: 0,
+            next_check: 0,
+            next_review: 0,
+            last_idle: 0,
+            ambush: None,
+        }
+    }
+
+    /// From now on each thread runs until it blocks, in the order in which they became ready.
+    pub(crate) fn run_in_order(&mut self) {
+        (self.preemption, self.shuffled) = (Odds::NEVER, false);
+    }
+
+    /// Ends the thread's wait, if it is in one.
+    #[inline]
+    pub(crate) fn wake(&mut self, key: ThreadKey) {
+        if let Some(thread) = self.threads.get_mut(key)
+            && let State::Blocked(_) = thread.state
+        {
+            thread.state = State::Runnable;
+            if thread.killed { self.doomed.push_back(key) } else { self.ready.push_back(key) }
+        }
+    }
+
+    /// Ends the thread's park, or else its next one.
+    pub(super) fn unpark(&mut self, key: ThreadKey) {
+        if let Some(thread) = self.threads.get_mut(key) {
+            thread.unparked = true;
+            self.wake(key);
+        }
+    }
+}
+
+impl World {
+    #[inline]
+    pub(crate) fn running(&self) -> &Thread {
+        &self.scheduler.threads[self.scheduler.running]
+    }
+
+    #[inline]
+    pub(super) fn running_mut(&mut self) -> &mut Thread {
+        &mut self.scheduler.threads[self.scheduler.running]
+    }
+
+    /// Marks the running thread as waiting. It must then call [`blocking::suspend`].
+    #[inline]
+    pub(super) fn block(&mut self, deadline: Time, wait: Wait) {
+        let key = self.scheduler.running;
+        let thread = &mut self.scheduler.threads[key];
+        thread.state = State::Blocked(wait);
+        thread.deadline = deadline;
+        thread.unwinding = std::thread::panicking();
+        if deadline != NEVER {
+            self.set_alarm(key);
+        }
+    }
+
+    fn set_alarm(&mut self, key: ThreadKey) {
+        let thread = &mut self.scheduler.threads[key];
+        if thread.deadline < thread.alarms.last().copied().unwrap_or(NEVER) {
+            thread.alarms.push(thread.deadline);
+            self.agenda.add(thread.deadline, Action::Alarm(key));
+        }
+    }
+
+    pub(super) fn ring_alarm(&mut self, key: ThreadKey) {
+        let Some(thread) = self.scheduler.threads.get_mut(key) else { return };
+        thread.alarms.pop();
+        if thread.deadline <= self.now {
+            self.scheduler.wake(key);
+        } else {
+            self.set_alarm(key);
+        }
+    }
+
+    /// Lets the host's held threads try again. Those that must still wait are held anew.
+    pub(super) fn release_held(&mut self, host: HostId) {
+        for key in &self.hosts[host].threads {
+            let thread = &mut self.scheduler.threads[*key];
+            if let State::Held = thread.state {
+                thread.state = State::Runnable;
+                self.scheduler.ready.push_back(*key);
+            }
+        }
+    }
+
+    /// Whether time alone would let some thread run.
+    pub(super) fn is_any_thread_due(&self) -> bool {
+        self.scheduler.threads.values().any(|thread| match thread.state {
+            State::Blocked(_) => thread.deadline != NEVER,
+            State::Runnable | State::Held => thread.stalled_until > self.now,
+        })
+    }
+
+    pub(super) fn waiting_threads(&self) -> Vec<Waiting> {
+        let describe = |key: &ThreadKey| {
+            let thread = &self.scheduler.threads[*key];
+            let state = match thread.state {
+                State::Runnable => "is running".into(),
+                State::Held => "is paused or stalled".into(),
+                // The place of a poll is the simulator's own.
+                State::Blocked(Wait { what: poller::WAITING, .. }) => {
+                    format!("waits for {}", poller::WAITING)
+                }
+                State::Blocked(wait) => format!("waits for {} at {}", wait.what, wait.location),
+            };
+            Waiting {
+                host: self.hosts[thread.host].name.clone(),
+                thread: thread.name.clone(),
+                state,
+            }
+        };
+        self.hosts.iter().flat_map(|host| &host.threads).map(describe).collect()
+    }
+}
