@@ -1,0 +1,1 @@
+//! Tickwire's tests on both backends, and the examples that use the simulator.
