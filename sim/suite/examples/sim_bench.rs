@@ -43,7 +43,7 @@ enum Workload {
 }
 
 /// The units of work done, and the digest.
-type Outcome = Result<(u64, u64), Failure>;
+type Outcome = Result<(u64, u64), Box<Failure>>;
 
 const PORT: u16 = 7000;
 const ANY: (Ipv4Addr, u16) = (Ipv4Addr::UNSPECIFIED, PORT);
