@@ -4,11 +4,15 @@
 //! one error; if a handler takes that, decoding goes on after the frame. Results never depend on
 //! how the bytes were split, memory follows the bytes received, and time is linear.
 
+mod delimited;
+mod fixed_length;
 mod length_field;
 mod lines;
 mod utf8;
 
 use bytes::BytesMut;
+pub use delimited::Delimited;
+pub use fixed_length::FixedLength;
 pub use length_field::{ByteOrder, FrameLayout, LengthField};
 pub use lines::{ByteLines, Lines};
 pub use utf8::{Utf8, Utf8Stream};
