@@ -9,10 +9,10 @@ use std::{fmt, io};
 use super::{Recipe, shutting_down};
 use crate::channel::{Connection, Endpoints, Role, Socket};
 use crate::event_loop::{Alarm, Call, Driver, Key, Life, Local, Rota};
-use crate::platform::{self, Listener, Readiness, Stream};
+use crate::platform::{Listener, Readiness, Stream};
 use crate::sync::atomic::{AtomicUsize, Ordering};
 use crate::time::{Instant, WheelKey};
-use crate::{Completer, EventLoop, EventLoopGroup, ListenerId, Promise, Result};
+use crate::{Completer, EventLoop, EventLoopGroup, ListenerId, Promise, Result, net};
 
 const ACCEPTS_PER_TURN: usize = 64;
 
@@ -79,11 +79,7 @@ impl Acceptor {
         if local.is_shutting_down() || workers.shutting_down().is_done() {
             return Err(shutting_down());
         }
-        let listen =
-            |address: &SocketAddr| platform::current().network.listen(*address, &recipe.options);
-        let (first, others) = addresses.split_first().expect("an address resolves to at least one");
-        let mut listener = listen(first)
-            .or_else(|error| others.iter().find_map(|a| listen(a).ok()).ok_or(error))?;
+        let mut listener = net::listen(addresses, &recipe.options)?;
         let address = listener.local_addr()?;
         local.add_driver(|key| {
             local.register(&mut *listener, key)?;

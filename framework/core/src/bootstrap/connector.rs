@@ -1,17 +1,17 @@
 //! The driver of a connect, from the look-up of its name to the channel.
 
 use std::collections::VecDeque;
+use std::fmt;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
 
 use super::{Recipe, resolve_then, shutting_down};
 use crate::channel::{Connection, Endpoints, Role, Socket};
 use crate::event_loop::{Alarm, Call, Driver, Key, Life, Local};
 use crate::inbox::Lane;
-use crate::net::Address;
+use crate::net::{Address, connect_progress};
 use crate::platform::{self, Readiness, Stream};
 use crate::time::{Instant, WheelKey};
 use crate::{Channel, Completer, Error, ErrorKind, EventLoop, Promise, Result};
@@ -120,7 +120,7 @@ impl<Out: 'static> Connector<Out> {
 
     fn check(&mut self, readiness: Readiness) -> Result<Life> {
         let Some(stream) = self.attempt.take() else { return Ok(Life::Alive) };
-        match progress(&*stream) {
+        match connect_progress(&*stream) {
             Ok(Some((local, peer))) => self.succeed(stream, Endpoints::new(local, peer), readiness),
             Ok(None) => {
                 self.attempt = Some(stream);
@@ -164,21 +164,6 @@ impl<Out: 'static> Connector<Out> {
     fn timed_out(&self) -> Error {
         let message = format!("timed out after {:?} (connect_timeout)", self.timeout);
         Error::new(ErrorKind::TimedOut, message)
-    }
-}
-
-/// Both addresses, once the connect has succeeded.
-fn progress(stream: &dyn Stream) -> io::Result<Option<(SocketAddr, SocketAddr)>> {
-    if let Some(error) = stream.take_error()? {
-        return Err(error);
-    }
-    match (stream.local_addr()?, stream.peer_addr()) {
-        // With nothing listening on a local port, a socket that is given that very port as its own
-        // connects to itself.
-        (local, Ok(peer)) if local == peer => Err(io::ErrorKind::ConnectionRefused.into()),
-        (local, Ok(peer)) => Ok(Some((local, peer))),
-        (_, Err(error)) if error.kind() == io::ErrorKind::NotConnected => Ok(None),
-        (_, Err(error)) => Err(error),
     }
 }
 

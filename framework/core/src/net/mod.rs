@@ -1,7 +1,28 @@
-//! Addresses and socket options.
+//! Addresses, socket options, and blocking sockets in place of `std::net`'s.
+//!
+//! ```
+//! use std::io::{Read, Write};
+//! use tickwire::net::{TcpListener, TcpStream};
+//!
+//! let listener = TcpListener::bind("127.0.0.1:0")?;
+//! TcpStream::connect(listener.local_addr()?)?.write_all(b"hello")?;
+//! let mut text = String::new();
+//! listener.accept()?.0.read_to_string(&mut text)?;
+//! assert_eq!(text, "hello");
+//! # Ok::<(), std::io::Error>(())
+//! ```
 
 mod address;
+mod listener;
+mod opening;
+mod patience;
+mod stream;
+
+pub use std::net::Shutdown;
 
 pub use address::{Address, resolve};
+pub use listener::TcpListener;
+pub(crate) use opening::{connect_progress, listen};
+pub use stream::TcpStream;
 
 pub use crate::platform::{KeepAlive, SocketOptions};
