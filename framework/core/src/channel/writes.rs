@@ -89,7 +89,7 @@ impl Core {
     }
 
     #[inline]
-    pub(super) fn released(&self) -> usize {
+    pub(crate) fn released(&self) -> usize {
         self.outgoing.as_deref().map_or(0, |outgoing: &Outgoing| outgoing.released)
     }
 

@@ -144,6 +144,12 @@ impl<'a, H: Handler> Context<'a, H> {
         self.core.abort(None);
     }
 
+    /// Closes at once, discarding what is unsent, for a peer that is not worth waiting for. The
+    /// error callbacks hear of `cause`, and later writes and [`Channel::closed`] fail with it.
+    pub fn abort_with(&mut self, cause: Error) {
+        self.core.abort(Some(cause));
+    }
+
     /// Stops the socket and the decoders from delivering, from the very next frame.
     pub fn pause_reading(&mut self) {
         self.core.pause(true);
@@ -186,6 +192,12 @@ impl<'a, H: Handler> Context<'a, H> {
     /// The bytes that the kernel has yet to take, flushed or not.
     pub fn pending_bytes(&self) -> usize {
         self.core.pending_bytes()
+    }
+
+    /// The pending bytes that have been flushed, and wait only for room in the socket. An offloaded
+    /// handler always sees none.
+    pub fn flushed_bytes(&self) -> usize {
+        self.core.released()
     }
 
     /// When bytes last moved. The first call starts the tracking, and counts as activity.
