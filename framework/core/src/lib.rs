@@ -10,6 +10,7 @@ mod channel;
 pub mod codec;
 mod error;
 mod event_loop;
+pub mod fs;
 pub mod future;
 mod inbox;
 pub mod net;

@@ -25,4 +25,4 @@ pub use listener::TcpListener;
 pub(crate) use opening::{connect_progress, listen};
 pub use stream::TcpStream;
 
-pub use crate::platform::{KeepAlive, SocketOptions};
+pub use crate::platform::{KeepAlive, SocketOptions, UdpOptions};

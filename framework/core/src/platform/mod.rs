@@ -1,26 +1,30 @@
 //! The seam between Tickwire and the world. Only authors of a backend need this module.
 //!
 //! A backend supplies a [`Platform`]: a [`Clock`], a [`Spawner`], a [`Network`] with its
-//! [`Poller`], [`Entropy`] and [`Signals`]. The platform in use is ambient. It is the operating
-//! system, unless [`enter`] has put another one in charge of the calling OS thread.
+//! [`Poller`], a [`Disk`], [`Entropy`] and [`Signals`]. The platform in use is ambient. It is the
+//! operating system, unless [`enter`] has put another one in charge of the calling OS thread.
 
+mod disk;
 mod network;
 mod options;
 mod os;
 mod poller;
 mod spawner;
 mod state;
+mod udp;
 
 use std::cell::Cell;
 use std::time::SystemTime;
 use std::{fmt, io};
 
+pub use disk::{Disk, FileKind, Lock, Metadata, OpenFile, OpenMode};
 pub use network::{Direction, Listener, Network, Source, Stream};
 pub use options::{KeepAlive, SocketOptions};
 pub use poller::{Event, Poller, Readiness};
 pub use spawner::{Join, Spawner, Wait};
 pub(crate) use state::with_thread_state;
 pub use state::{ProcessState, ThreadState};
+pub use udp::{DatagramSocket, UdpOptions};
 
 use crate::time::Instant;
 
@@ -33,6 +37,8 @@ pub struct Platform {
     pub spawner: &'static dyn Spawner,
     /// Sockets, pollers and names.
     pub network: &'static dyn Network,
+    /// Files.
+    pub disk: &'static dyn Disk,
     /// Randomness.
     pub entropy: &'static dyn Entropy,
     /// The request to terminate.

@@ -3,7 +3,7 @@
 use std::io::{self, IoSlice};
 use std::net::{IpAddr, Shutdown, SocketAddr};
 
-use super::{Poller, SocketOptions, Wait};
+use super::{DatagramSocket, Poller, SocketOptions, UdpOptions, Wait};
 use crate::time::Instant;
 
 /// Makes sockets and pollers, and looks up names.
@@ -17,6 +17,13 @@ pub trait Network: Sync {
 
     /// Starts to connect. The stream turns writable when that has finished, either way.
     fn connect(&self, address: SocketAddr, options: &SocketOptions) -> io::Result<Box<dyn Stream>>;
+
+    /// Binds a UDP socket.
+    fn bind_udp(
+        &self,
+        address: SocketAddr,
+        options: &UdpOptions,
+    ) -> io::Result<Box<dyn DatagramSocket>>;
 
     /// The addresses of `host`, best first. It blocks.
     fn resolve(&self, host: &str) -> io::Result<Vec<IpAddr>>;

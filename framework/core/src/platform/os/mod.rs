@@ -1,23 +1,28 @@
-//! The operating system as a platform: std's clocks and threads, and mio's sockets.
+//! The operating system as a platform: std's clocks, threads and files, and mio's sockets.
 
 #![allow(clippy::disallowed_methods, clippy::disallowed_types)]
 
+mod disk;
 mod options;
 mod poller;
 mod signals;
 mod tcp;
 mod threads;
+mod udp;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
-use super::{Clock, Entropy, Listener, Network, Platform, Poller, SocketOptions, Stream};
+use super::{
+    Clock, DatagramSocket, Entropy, Listener, Network, Platform, Poller, SocketOptions, Stream,
+    UdpOptions,
+};
 use crate::time::Instant;
 
 pub(super) static PLATFORM: Platform =
-    Platform { clock: &Os, spawner: &Os, network: &Os, entropy: &Os, signals: &Os };
+    Platform { clock: &Os, spawner: &Os, network: &Os, disk: &Os, entropy: &Os, signals: &Os };
 
 struct Os;
 
@@ -53,6 +58,14 @@ impl Network for Os {
 
     fn connect(&self, address: SocketAddr, options: &SocketOptions) -> io::Result<Box<dyn Stream>> {
         Ok(Box::new(tcp::connect(address, options)?))
+    }
+
+    fn bind_udp(
+        &self,
+        address: SocketAddr,
+        options: &UdpOptions,
+    ) -> io::Result<Box<dyn DatagramSocket>> {
+        Ok(Box::new(udp::bind(address, options)?))
     }
 
     fn resolve(&self, host: &str) -> io::Result<Vec<IpAddr>> {

@@ -13,13 +13,7 @@ pub(super) fn apply(socket: &Socket, options: &SocketOptions) -> io::Result<()> 
         let probing = TcpKeepalive::new().with_time(idle).with_interval(interval);
         socket.set_tcp_keepalive(&probing.with_retries(probes)).map_err(naming("keep_alive"))?;
     }
-    if let Some(size) = options.send_buffer {
-        socket.set_send_buffer_size(size.min(i32::MAX as usize)).map_err(naming("send_buffer"))?;
-    }
-    if let Some(size) = options.receive_buffer {
-        let size = size.min(i32::MAX as usize);
-        socket.set_recv_buffer_size(size).map_err(naming("receive_buffer"))?;
-    }
+    size_buffers(socket, options.send_buffer, options.receive_buffer)?;
     if options.linger.is_some() {
         socket.set_linger(options.linger).map_err(naming("linger"))?;
     }
@@ -37,10 +31,29 @@ pub(super) fn apply_sharing(socket: &Socket, options: &SocketOptions) -> io::Res
     #[cfg(unix)]
     socket.set_reuse_address(options.reuse_address)?;
     if options.reuse_port {
-        #[cfg(unix)]
-        socket.set_reuse_port(true).map_err(naming("reuse_port"))?;
-        #[cfg(not(unix))]
-        return Err(naming("reuse_port")(io::ErrorKind::Unsupported.into()));
+        share_port(socket)?;
+    }
+    Ok(())
+}
+
+pub(super) fn share_port(socket: &Socket) -> io::Result<()> {
+    #[cfg(unix)]
+    return socket.set_reuse_port(true).map_err(naming("reuse_port"));
+    #[cfg(not(unix))]
+    return Err(naming("reuse_port")(io::ErrorKind::Unsupported.into()));
+}
+
+pub(super) fn size_buffers(
+    socket: &Socket,
+    send: Option<usize>,
+    receive: Option<usize>,
+) -> io::Result<()> {
+    if let Some(size) = send {
+        socket.set_send_buffer_size(size.min(i32::MAX as usize)).map_err(naming("send_buffer"))?;
+    }
+    if let Some(size) = receive {
+        let size = size.min(i32::MAX as usize);
+        socket.set_recv_buffer_size(size).map_err(naming("receive_buffer"))?;
     }
     Ok(())
 }

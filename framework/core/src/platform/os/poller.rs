@@ -2,14 +2,16 @@
 
 use std::any::Any;
 use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::Duration;
 
+use mio::net::{TcpListener, TcpStream, UdpSocket};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::fd::AsFd;
 
-use crate::platform::{Direction, Event, Poller, Readiness};
+use crate::platform::{Direction, Event, Poller, Readiness, Source, Wait};
 use crate::time::Instant;
 
 /// The most events that one poll reports. The kernel keeps the rest for the next.
@@ -59,7 +61,27 @@ impl Wake for MioWaker {
     }
 }
 
-pub(super) fn register(
+macro_rules! impl_source {
+    ($($socket:ty),*) => {$(
+        impl Source for $socket {
+            fn register(&mut self, poller: &mut dyn Poller, token: usize) -> io::Result<()> {
+                register(self, poller, token)
+            }
+
+            fn wait(&self, way: Direction, deadline: Option<Instant>, _: Wait) -> io::Result<()> {
+                wait(self, way, deadline)
+            }
+
+            fn local_addr(&self) -> io::Result<SocketAddr> {
+                Self::local_addr(self)
+            }
+        }
+    )*};
+}
+
+impl_source!(TcpListener, TcpStream, UdpSocket);
+
+fn register(
     source: &mut impl mio::event::Source,
     poller: &mut dyn Poller,
     token: usize,
@@ -71,11 +93,7 @@ pub(super) fn register(
     poller.poll.registry().register(source, mio::Token(token), both)
 }
 
-pub(super) fn wait(
-    socket: &impl AsFd,
-    direction: Direction,
-    deadline: Option<Instant>,
-) -> io::Result<()> {
+fn wait(socket: &impl AsFd, direction: Direction, deadline: Option<Instant>) -> io::Result<()> {
     let flags = match direction {
         Direction::Read => PollFlags::IN,
         Direction::Write => PollFlags::OUT,

@@ -9,9 +9,8 @@ use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
 use socket2::{Domain, SockRef, Socket, Type};
 
-use super::{options, poller};
-use crate::platform::{Direction, Listener, Poller, SocketOptions, Source, Stream, Wait};
-use crate::time::Instant;
+use super::options;
+use crate::platform::{Listener, SocketOptions, Stream};
 
 /// A write to a closed peer must fail, not raise SIGPIPE in a program that has restored it.
 #[cfg(target_os = "linux")]
@@ -46,26 +45,6 @@ pub(super) fn connect(address: SocketAddr, options: &SocketOptions) -> io::Resul
     }
     Ok(TcpStream::from_std(socket.into()))
 }
-
-macro_rules! impl_source {
-    ($($socket:ty),*) => {$(
-        impl Source for $socket {
-            fn register(&mut self, poller: &mut dyn Poller, token: usize) -> io::Result<()> {
-                poller::register(self, poller, token)
-            }
-
-            fn wait(&self, way: Direction, deadline: Option<Instant>, _: Wait) -> io::Result<()> {
-                poller::wait(self, way, deadline)
-            }
-
-            fn local_addr(&self) -> io::Result<SocketAddr> {
-                Self::local_addr(self)
-            }
-        }
-    )*};
-}
-
-impl_source!(TcpListener, TcpStream);
 
 impl Listener for TcpListener {
     fn accept(&self) -> io::Result<(Box<dyn Stream>, SocketAddr)> {

@@ -1,5 +1,6 @@
 //! The world as a Tickwire platform.
 
+mod files;
 mod sockets;
 
 use std::io;
@@ -18,6 +19,7 @@ pub(super) static PLATFORM: Platform = Platform {
     clock: &Simulated,
     spawner: &Simulated,
     network: &Simulated,
+    disk: &Simulated,
     entropy: &Simulated,
     signals: &Simulated,
 };

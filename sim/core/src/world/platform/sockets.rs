@@ -74,6 +74,14 @@ impl Network for Simulated {
         Ok(Box::new(StreamHandle { run, key, local }))
     }
 
+    fn bind_udp(
+        &self,
+        _: SocketAddr,
+        _: &tickwire::platform::UdpOptions,
+    ) -> io::Result<Box<dyn tickwire::platform::DatagramSocket>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     fn resolve(&self, host: &str) -> io::Result<Vec<IpAddr>> {
         if let Ok(address) = host.parse() {
             return Ok(vec![address]);
