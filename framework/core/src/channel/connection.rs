@@ -82,9 +82,8 @@ impl<T: Transport> Driver for Connection<T> {
         self.transport.wake(&mut self.core, readiness);
         let (mut batch_over, mut checking) = (true, false);
         match call {
-            Call::Ready(_) => self.read(),
-            Call::Again => {
-                self.again_requested = false;
+            Call::Ready(_) | Call::Again => {
+                self.again_requested &= !matches!(call, Call::Again);
                 self.read();
             }
             Call::Start => self.deliver(Event::Start),
@@ -117,7 +116,7 @@ impl<T: Transport> Connection<T> {
         Self { chain, transport, core, again_requested, end_of_batch_requested, shutdown_announced }
     }
 
-    #[inline]
+    #[inline(always)]
     fn read(&mut self) {
         // Handlers hear that they may write before they are given more to answer.
         while let Some(writable) = self.core.next_writability_change() {
@@ -149,6 +148,7 @@ impl<T: Transport> Connection<T> {
         self.chain.visit(&mut self.core, &mut self.transport, &mut visit);
     }
 
+    #[inline(never)]
     fn announce_shutdown(&mut self) {
         if let Some(channel) = self.core.principal() {
             channel.control(Control::Shutdown);
@@ -157,6 +157,7 @@ impl<T: Transport> Connection<T> {
         }
     }
 
+    #[inline(never)]
     fn run_job(&mut self, tag: u64) {
         if let Some((stage, mut errand)) = self.core.start_job(tag) {
             let mut outcome = Ok(());
@@ -165,6 +166,7 @@ impl<T: Transport> Connection<T> {
         }
     }
 
+    #[inline(never)]
     fn serve(&mut self, request: &mut dyn Any) {
         if let Some(control) = request.downcast_mut::<Option<Control>>().and_then(Option::take) {
             self.obey(control);
@@ -197,6 +199,7 @@ impl<T: Transport> Connection<T> {
         }
     }
 
+    #[inline(never)]
     fn expire(&mut self) {
         let (unsent, timeout) = (self.core.pending_bytes(), self.core.limits.drain_timeout);
         // With nothing left but to hear from the peer, the kernel can finish alone.
@@ -210,7 +213,7 @@ impl<T: Transport> Connection<T> {
         self.core.terminate(failure);
     }
 
-    #[inline]
+    #[inline(always)]
     fn settle(&mut self, batch_over: bool, mut checking: bool) -> Life {
         for _ in 0..EVENTS_PER_TURN {
             if self.take_step(batch_over) {
@@ -225,6 +228,11 @@ impl<T: Transport> Connection<T> {
                 return Life::Alive;
             }
         }
+        self.finish_or_yield(checking)
+    }
+
+    #[cold]
+    fn finish_or_yield(&mut self, checking: bool) -> Life {
         if self.core.phase == Phase::Closed {
             return self.finish();
         }
@@ -239,7 +247,7 @@ impl<T: Transport> Connection<T> {
     }
 
     /// Does the most urgent thing that callbacks have left to do, if there is one.
-    #[inline]
+    #[inline(always)]
     fn take_step(&mut self, batch_over: bool) -> bool {
         let core = &mut self.core;
         if core.is_halted_by(Halt::Editing) {
@@ -261,7 +269,7 @@ impl<T: Transport> Connection<T> {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn arrange_next_run(&mut self, unsettled: bool) {
         let core = &mut self.core;
         let has_work = (core.undecoded && core.may_read()) || self.transport.has_work(core);
@@ -271,9 +279,15 @@ impl<T: Transport> Connection<T> {
         if core.batch_open && !std::mem::replace(&mut self.end_of_batch_requested, true) {
             core.local.drive_at_end_of_batch(core.key);
         }
-        if (core.phase != Phase::Open || core.is_ending_with_peer())
-            && core.extras().drain_deadline.is_none()
-        {
+        if core.phase != Phase::Open || core.is_ending_with_peer() {
+            self.arm_drain_deadline();
+        }
+    }
+
+    #[cold]
+    fn arm_drain_deadline(&mut self) {
+        let core = &mut self.core;
+        if core.extras().drain_deadline.is_none() {
             let deadline = Instant::now() + core.limits.drain_timeout;
             let alarm = core.local.add_alarm(deadline, Alarm::Driver(core.key, DRAIN_DEADLINE));
             core.extras().drain_deadline = Some(alarm);

@@ -36,14 +36,20 @@ impl Outgoing {
     pub(super) fn watch(&mut self, receipt: Receipt, outcome: Result<()>) {
         let end = self.sent + self.output.len() as u64;
         self.watched.push_back(Watched { end, receipt, outcome });
-        self.advance(0);
+        self.complete_finished();
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn advance(&mut self, count: usize) {
         self.output.advance(count);
         self.released -= count;
         self.sent += count as u64;
+        if !self.watched.is_empty() {
+            self.complete_finished();
+        }
+    }
+
+    fn complete_finished(&mut self) {
         while let Some(done) = self.watched.pop_front_if(|write| write.end <= self.sent) {
             done.receipt.complete(done.outcome);
         }

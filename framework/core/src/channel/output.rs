@@ -31,14 +31,19 @@ impl Output {
     }
 
     /// Appends `bytes`, with no copy if they are large.
-    #[inline]
+    #[inline(always)]
     pub fn put(&mut self, bytes: Bytes) {
         if bytes.len() < WORTH_SHARING {
             self.put_slice(&bytes);
         } else {
-            self.seal();
-            self.push_part(bytes);
+            self.share(bytes);
         }
+    }
+
+    #[cold]
+    fn share(&mut self, bytes: Bytes) {
+        self.seal();
+        self.push_part(bytes);
     }
 
     /// How many bytes it holds.

@@ -16,21 +16,29 @@ impl Core {
         receipt: Receipt,
         encode: impl FnOnce(&mut Output) -> Result<()>,
     ) -> bool {
-        let before = self.queued();
-        if self.output_shut || before > self.limits.max_pending {
+        // Only an unwritable channel can be past the hard cap.
+        if self.output_shut || (!self.writable && self.is_past_cap()) {
             self.refuse_write(receipt);
             return false;
         }
         let outgoing = self.outgoing.get_or_insert_with(|| self.buffers.lend_outgoing());
-        match encode(&mut outgoing.output) {
-            Ok(()) if receipt.is_watched() => outgoing.watch(receipt, Ok(())),
-            Ok(()) => {}
+        let before = outgoing.output.len();
+        let outcome = encode(&mut outgoing.output);
+        let crowded = outgoing.output.len() > self.limits.high_water;
+        match outcome {
+            Ok(()) if !receipt.is_watched() => {}
+            Ok(()) => outgoing.watch(receipt, Ok(())),
             Err(error) => {
                 outgoing.output.truncate(before);
                 self.fail_write(receipt, error);
             }
         }
-        self.queued() > self.limits.high_water
+        crowded
+    }
+
+    #[cold]
+    fn is_past_cap(&self) -> bool {
+        self.queued() > self.limits.max_pending
     }
 
     #[cold]
@@ -62,6 +70,15 @@ impl Core {
         (self.sent, self.batch_open) = (true, true);
     }
 
+    /// Lets everything queued so far go to the socket.
+    #[inline]
+    pub(super) fn release_writes(&mut self) {
+        self.sent = false;
+        if let Some(outgoing) = &mut self.outgoing {
+            outgoing.released = outgoing.output.len();
+        }
+    }
+
     /// Makes further writes fail.
     pub(super) fn shut_output(&mut self) {
         self.output_shut = true;
@@ -76,7 +93,7 @@ impl Core {
     }
 
     /// Gives the queue back to the loop, if it is empty.
-    #[inline]
+    #[inline(always)]
     pub(super) fn release_empty_queue(&mut self) {
         if let Some(outgoing) = self.outgoing.take_if(|outgoing| outgoing.output.is_empty()) {
             self.buffers.take_back(outgoing);

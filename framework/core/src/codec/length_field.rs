@@ -16,6 +16,10 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Clone, Debug)]
 pub struct LengthField {
     layout: FrameLayout,
+    /// The least and the greatest value of the length field that make a frame.
+    values: (u64, u64),
+    /// Whether the layout is [`PLAIN`] but for its maximum.
+    plain: bool,
     /// What is left of an oversized frame.
     skipping: u64,
 }
@@ -53,9 +57,18 @@ pub enum ByteOrder {
     LittleEndian,
 }
 
+const PLAIN: FrameLayout = FrameLayout {
+    max_frame: (16 << 20) + 4,
+    offset: 0,
+    width: 4,
+    adjustment: 0,
+    strip: 4,
+    order: ByteOrder::BigEndian,
+};
+
 impl Default for FrameLayout {
     fn default() -> Self {
-        LengthField::new(16 << 20).layout
+        PLAIN
     }
 }
 
@@ -65,21 +78,29 @@ impl FrameLayout {
         usize::from(self.offset) + usize::from(self.width)
     }
 
+    /// What a frame's size has beyond the value of its length field.
     #[inline]
+    fn overhead(&self) -> i64 {
+        self.header() as i64 + i64::from(self.adjustment)
+    }
+
+    fn least(&self) -> usize {
+        self.header().max(self.strip.into())
+    }
+
+    #[inline(always)]
     fn read(&self, field: &[u8]) -> u64 {
         let shift_in = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
-        match (self.order, field) {
-            (ByteOrder::BigEndian, &[a, b, c, d]) => u32::from_be_bytes([a, b, c, d]).into(),
-            (ByteOrder::BigEndian, _) => field.iter().fold(0, shift_in),
-            (ByteOrder::LittleEndian, _) => field.iter().rev().fold(0, shift_in),
+        match self.order {
+            ByteOrder::BigEndian => field.iter().fold(0, shift_in),
+            ByteOrder::LittleEndian => field.iter().rev().fold(0, shift_in),
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn write(&self, value: u64, output: &mut Output) {
         let width = usize::from(self.width);
         match self.order {
-            ByteOrder::BigEndian if width == 4 => output.put_slice(&(value as u32).to_be_bytes()),
             ByteOrder::BigEndian => output.put_slice(&value.to_be_bytes()[8 - width..]),
             ByteOrder::LittleEndian => output.put_slice(&value.to_le_bytes()[..width]),
         }
@@ -96,17 +117,29 @@ impl FrameLayout {
 impl LengthField {
     /// A 4-byte big-endian length, and then up to `max_payload` bytes, which are the message.
     pub fn new(max_payload: usize) -> Self {
-        let (max_frame, order) = (max_payload.saturating_add(4), ByteOrder::BigEndian);
-        let layout = FrameLayout { max_frame, offset: 0, width: 4, adjustment: 0, strip: 4, order };
-        Self { layout, skipping: 0 }
+        Self::of(FrameLayout { max_frame: max_payload.saturating_add(4), ..PLAIN })
+    }
+
+    fn of(layout: FrameLayout) -> Self {
+        let value = |size: usize| size as i128 - i128::from(layout.overhead());
+        let least = value(layout.least()).max(0);
+        let greatest = value(layout.max_frame).min((1 << (8 * layout.width)) - 1);
+        let values = if least <= greatest { (least as u64, greatest as u64) } else { (1, 0) };
+        let plain = FrameLayout { max_frame: PLAIN.max_frame, ..layout } == PLAIN;
+        Self { layout, values, plain, skipping: 0 }
+    }
+
+    #[inline]
+    fn allows(&self, value: u64) -> bool {
+        self.values.0 <= value && value <= self.values.1
     }
 
     /// Any other layout. It fails if no frame could fit it.
     pub fn with_layout(layout: FrameLayout) -> Result<Self> {
-        let FrameLayout { max_frame, width, strip, .. } = layout;
-        let least = layout.header().max(strip.into());
+        let FrameLayout { max_frame, width, .. } = layout;
+        let least = layout.least();
         let problem = match width {
-            1..=4 | 8 if max_frame >= least => return Ok(Self { layout, skipping: 0 }),
+            1..=4 | 8 if max_frame >= least => return Ok(Self::of(layout)),
             1..=4 | 8 => {
                 format!("max_frame is {max_frame}, but a frame has at least {least} bytes")
             }
@@ -115,6 +148,44 @@ impl LengthField {
         Err(Error::new(ErrorKind::InvalidInput, problem))
     }
 
+    /// The size of the first frame, once its header has arrived.
+    #[inline(always)]
+    fn measure(&mut self, layout: FrameLayout, input: &mut BytesMut) -> Result<Option<usize>> {
+        let Some(field) = input.get(layout.offset.into()..layout.header()) else { return Ok(None) };
+        match layout.read(field) {
+            value if self.allows(value) => {
+                Ok(Some(value.wrapping_add_signed(layout.overhead()) as usize))
+            }
+            value => Err(self.reject(value, input)),
+        }
+    }
+
+    #[inline(always)]
+    fn frame(&self, layout: FrameLayout, mut message: Bytes, output: &mut Output) -> Result<()> {
+        let (offset, strip) = (usize::from(layout.offset), usize::from(layout.strip));
+        let header = layout.header();
+        if strip > 0 && (offset > 0 || strip > header) {
+            let problem =
+                "this layout strips more than its length field, so it cannot write frames";
+            return Err(Error::new(ErrorKind::InvalidInput, problem));
+        }
+        let size = message.len() + strip;
+        let value = (size as u64).checked_add_signed(-layout.overhead());
+        let Some(value) = value.filter(|&value| self.allows(value)) else {
+            return Err(self.refuse(size));
+        };
+        if offset > 0 {
+            output.put_slice(&message[..offset]);
+        }
+        layout.write(value, output);
+        if strip < header {
+            message.advance(header - strip);
+        }
+        output.put(message);
+        Ok(())
+    }
+
+    #[cold]
     fn skip(&mut self, input: &mut BytesMut) {
         let count = self.skipping.min(input.len() as u64);
         input.advance(count as usize);
@@ -122,8 +193,9 @@ impl LengthField {
     }
 
     #[cold]
-    fn reject(&mut self, size: i128, input: &mut BytesMut) -> Error {
-        let least = self.layout.header().max(self.layout.strip.into());
+    fn reject(&mut self, value: u64, input: &mut BytesMut) -> Error {
+        let (size, least) =
+            (i128::from(value) + i128::from(self.layout.overhead()), self.layout.least());
         if size < least as i128 {
             // Taking no input makes it final: the next frame cannot be found.
             let message =
@@ -147,52 +219,31 @@ impl LengthField {
     }
 }
 
+// Nearly every protocol has the plain layout. Handing it over as a constant lets the compiler make
+// a version of the general code for it, which takes half the instructions.
 impl Codec for LengthField {
     type In = Bytes;
     type Out = Bytes;
 
-    #[inline]
+    #[inline(always)]
     fn decode(&mut self, input: &mut BytesMut) -> Result<Option<Bytes>> {
         if self.skipping > 0 {
             self.skip(input);
         }
-        let layout = &self.layout;
-        let (header, strip) = (layout.header(), usize::from(layout.strip));
-        let Some(field) = input.get(layout.offset.into()..header) else { return Ok(None) };
-        let size = i128::from(layout.read(field)) + header as i128 + i128::from(layout.adjustment);
-        if size < header.max(strip) as i128 || size > layout.max_frame as i128 {
-            return Err(self.reject(size, input));
-        }
-        if input.len() < size as usize {
-            return Ok(None);
-        }
-        input.advance(strip);
-        Ok(Some(input.split_to(size as usize - strip).freeze()))
+        let size =
+            if self.plain { self.measure(PLAIN, input) } else { self.measure(self.layout, input) };
+        let Some(size) = size?.filter(|&size| size <= input.len()) else { return Ok(None) };
+        let mut frame = input.split_to(size).freeze();
+        frame.advance(self.layout.strip.into());
+        Ok(Some(frame))
     }
 
-    #[inline]
-    fn encode(&mut self, mut message: Bytes, output: &mut Output) -> Result<()> {
-        let layout = &self.layout;
-        let (offset, strip) = (usize::from(layout.offset), usize::from(layout.strip));
-        let header = layout.header();
-        if strip > 0 && (offset > 0 || strip > header) {
-            let problem =
-                "this layout strips more than its length field, so it cannot write frames";
-            return Err(Error::new(ErrorKind::InvalidInput, problem));
+    #[inline(always)]
+    fn encode(&mut self, message: Bytes, output: &mut Output) -> Result<()> {
+        if self.plain {
+            self.frame(PLAIN, message, output)
+        } else {
+            self.frame(self.layout, message, output)
         }
-        let size = message.len() + strip;
-        let value = size as i128 - header as i128 - i128::from(layout.adjustment);
-        if size > layout.max_frame || size < header || value >> (8 * layout.width) != 0 {
-            return Err(self.refuse(size));
-        }
-        if offset > 0 {
-            output.put_slice(&message[..offset]);
-        }
-        layout.write(value as u64, output);
-        if strip < header {
-            message.advance(header - strip);
-        }
-        output.put(message);
-        Ok(())
     }
 }

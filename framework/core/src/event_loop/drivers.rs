@@ -141,25 +141,36 @@ impl Local {
     }
 
     /// Runs the driver at `key`, if it is still there.
-    #[inline]
     pub(crate) fn drive(&self, key: Key, call: Call<'_>) {
+        self.drive_in_line(key, call);
+    }
+
+    /// As [`drive`](Self::drive), with no frame of its own between the loop and a system call.
+    #[inline(always)]
+    pub(super) fn drive_in_line(&self, key: Key, call: Call<'_>) {
         if let Some(driver) = self.drivers.check_out(key) {
             self.run_driver(key, driver, call);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn run_driver(&self, key: Key, mut driver: Box<dyn Driver>, call: Call<'_>) {
         // Callbacks contain their own panics. This catches those of users' destructors.
-        let life = unwind::logged("a channel", || driver.run(call)).unwrap_or(Life::Finished);
+        match unwind::logged("a channel", || driver.run(call)) {
+            Ok(Life::Alive) => self.drivers.slots.borrow_mut()[key.token()].driver = Some(driver),
+            life => self.retire_driver(key, driver, life.unwrap_or(Life::Finished)),
+        }
+    }
+
+    #[cold]
+    fn retire_driver(&self, key: Key, driver: Box<dyn Driver>, life: Life) {
         match life {
-            Life::Alive => self.drivers.slots.borrow_mut()[key.token()].driver = Some(driver),
             Life::Becomes(successor) => self.start_driver(key, successor),
-            Life::Finished => {
-                self.drivers.slots.borrow_mut().remove(key.token());
-                let _ = unwind::logged("a channel's destructor", || drop(driver));
+            Life::Alive | Life::Finished => {
+                drop(self.drivers.slots.borrow_mut().remove(key.token()))
             }
         }
+        let _ = unwind::logged("a channel's destructor", || drop(driver));
     }
 
     /// Asks for a [`Call::Again`].

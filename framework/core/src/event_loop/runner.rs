@@ -147,8 +147,7 @@ impl Runner {
     #[inline]
     fn run_io(&mut self) {
         let Self { local, serving, stopwatch, events, keys, .. } = self;
-        let mut drive = |key, call| {
-            local.drive(key, call);
+        let mut lap = |key| {
             stopwatch.lap(|| local.drivers.describe(key).unwrap_or("a closing channel".into()));
         };
         // Taken first, so that a driver that uses up its budget now waits for the next turn.
@@ -157,10 +156,14 @@ impl Runner {
             if event.token == WAKE_TOKEN {
                 serving.has_work.set(true);
             } else if let Some(key) = local.drivers.key_of(event.token) {
-                drive(key, Call::Ready(event.readiness));
+                local.drive_in_line(key, Call::Ready(event.readiness));
+                lap(key);
             }
         }
-        keys.drain(..).for_each(|key| drive(key, Call::Again));
+        for key in keys.drain(..) {
+            local.drive(key, Call::Again);
+            lap(key);
+        }
         self.end_batch();
     }
 

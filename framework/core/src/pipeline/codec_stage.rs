@@ -122,24 +122,30 @@ impl<C: Codec> Stage<Bytes, Bytes> for CodecStage<C> {
     }
 }
 
-impl<'a, C> Encode<'a, C> {
+impl<'a, C: Codec> Encode<'a, C> {
     #[inline]
     fn new(codec: &'a mut C, down: &'a mut dyn Down<Bytes>) -> Self {
         Self { codec, onto_socket: down.is_socket(), down }
+    }
+
+    #[inline(never)]
+    fn write_to_a_stage(&mut self, core: &mut Core, message: C::Out, receipt: Receipt) {
+        let mut output = Output::default();
+        let encoded = unwind::contain(type_name::<C>(), || self.codec.encode(message, &mut output));
+        write_or_fail(core, self.down, encoded.map(|()| output.into_bytes()), receipt);
     }
 }
 
 impl<C: Codec> Down<C::Out> for Encode<'_, C> {
     fn write(&mut self, core: &mut Core, message: C::Out, receipt: Receipt) {
+        if !self.onto_socket {
+            return self.write_to_a_stage(core, message, receipt);
+        }
         let codec = &mut *self.codec;
         let encode = |output: &mut Output| {
             unwind::contain(type_name::<C>(), || codec.encode(message, output))
         };
-        if !self.onto_socket {
-            let mut output = Output::default();
-            let bytes = encode(&mut output).map(|()| output.into_bytes());
-            write_or_fail(core, self.down, bytes, receipt);
-        } else if core.queue_write(receipt, encode) {
+        if core.queue_write(receipt, encode) {
             self.down.command(core, Command::Relieve);
         }
     }

@@ -129,7 +129,7 @@ impl<H: Handler> HandlerStage<H> {
     #[inline]
     fn flush_sends(&mut self, core: &mut Core, down: &mut dyn Down<H::Out>) {
         if std::mem::take(&mut self.seat.has_sent) {
-            down.command(core, Command::Flush);
+            down.command(core, Command::FlushBatch);
         }
     }
 
@@ -237,7 +237,7 @@ impl<H: Handler> Down<H::Out> for Through<'_, H> {
     fn command(&mut self, core: &mut Core, command: Command) {
         match command {
             _ if self.seat.life == Life::Removed => self.down.command(core, command),
-            Command::Flush => self.call(core, H::flush),
+            Command::Flush | Command::FlushBatch => self.call(core, H::flush),
             Command::Close => self.call(core, H::close),
             Command::ShutdownOutput => self.call(core, H::shutdown_output),
             Command::Relieve | Command::Probe => self.down.command(core, command),

@@ -46,6 +46,9 @@ pub(crate) enum Event {
 #[derive(Clone, Copy)]
 pub(crate) enum Command {
     Flush,
+    /// The flush that ends a batch of sends. The socket puts off its system call until the stages
+    /// have returned: the kernel wipes the processor's return stack, so depth there costs time.
+    FlushBatch,
     Close,
     ShutdownOutput,
     /// The queue is past its high water mark. No handler sees this.
@@ -111,7 +114,7 @@ pub(crate) trait Stage<In, Out> {
     #[inline]
     fn visit(&mut self, core: &mut Core, down: &mut dyn Down<Out>, visit: &mut Visit<'_>) {
         if matches!(visit, Visit::EndBatch) && std::mem::take(&mut core.sent_from_tail) {
-            down.command(core, Command::Flush);
+            down.command(core, Command::FlushBatch);
         }
     }
 

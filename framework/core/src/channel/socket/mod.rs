@@ -79,7 +79,7 @@ impl Socket {
     }
 
     /// Reads into the loop's buffer, and lends it to `take`. `None` if nothing has arrived.
-    #[inline]
+    #[inline(always)]
     fn read<R>(&mut self, core: &mut Core, take: impl FnOnce(&mut Vec<u8>) -> R) -> Option<R> {
         let mut buffer = core.buffers.input.take();
         buffer.clear();
@@ -99,17 +99,18 @@ impl Socket {
         taken
     }
 
-    #[inline]
     fn flush(&mut self, core: &mut Core) {
-        core.sent = false;
-        if let Some(outgoing) = &mut core.outgoing {
-            outgoing.released = outgoing.output.len();
-            self.transmit(core);
-        }
+        core.release_writes();
+        self.resume_writing(core);
+    }
+
+    #[inline(never)]
+    fn resume_writing(&mut self, core: &mut Core) {
+        self.transmit(core);
     }
 
     /// Writes flushed bytes until the socket is full or the turn's budget is spent.
-    #[inline]
+    #[inline(always)]
     fn transmit(&mut self, core: &mut Core) {
         let sent_before = self.sent;
         while let Some(outgoing) = core.outgoing.as_deref_mut().filter(|queue| queue.released > 0)
@@ -171,16 +172,19 @@ impl Socket {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn write_some(stream: &dyn Stream, output: &Output, limit: usize) -> io::Result<usize> {
     match output.contiguous(limit) {
         Some(bytes) => stream.write(&[IoSlice::new(bytes)]),
-        None => {
-            let mut slices = [IoSlice::new(&[]); 128];
-            let used = output.gather(limit, &mut slices);
-            stream.write(&slices[..used])
-        }
+        None => write_parts(stream, output, limit),
     }
+}
+
+#[inline(never)]
+fn write_parts(stream: &dyn Stream, output: &Output, limit: usize) -> io::Result<usize> {
+    let mut slices = [IoSlice::new(&[]); 128];
+    let used = output.gather(limit, &mut slices);
+    stream.write(&slices[..used])
 }
 
 fn lost(core: &Core, error: io::Error) -> Error {
@@ -202,6 +206,7 @@ impl Down<Bytes> for Socket {
     fn command(&mut self, core: &mut Core, command: Command) {
         match command {
             Command::Flush => self.flush(core),
+            Command::FlushBatch => core.release_writes(),
             Command::Relieve => self.relieve(core),
             Command::Probe => self.probe(core),
             Command::ShutdownOutput => {
@@ -229,11 +234,11 @@ impl Transport for Socket {
         self.note(readiness);
         self.write_budget = BYTES_PER_TURN;
         if core.released() > 0 {
-            self.transmit(core);
+            self.resume_writing(core);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn receive(&mut self, core: &mut Core) -> Option<Inbound<Bytes>> {
         if !self.readable || self.input_ended {
             return None;
@@ -260,9 +265,9 @@ impl Transport for Socket {
             || (self.writable && core.released() > 0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn sync(&mut self, core: &mut Core, checking: bool) {
-        core.release_empty_queue();
+        self.transmit(core);
         core.publish_queue();
         if checking || core.output_shut || self.errored || !core.writable {
             self.supervise(core, checking);
