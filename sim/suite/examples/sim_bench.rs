@@ -16,7 +16,10 @@ use tickwire::bytes::Bytes;
 use tickwire::sync::Arc;
 use tickwire::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use tickwire::sync::mpsc::{self, Sender};
-use tickwire::{Client, Context, Error, EventLoopGroup, Handler, Result, Server, thread};
+use tickwire::{
+    Channel, Client, Context, Error, EventLoopGroup, Handler, Promise, Result, Server, future,
+    thread,
+};
 use tickwire_sim::{Failure, Sim, Simulation};
 
 #[derive(Parser)]
@@ -232,12 +235,19 @@ fn mesh(sim: &Sim) -> Result<u64> {
             let (report, reports) = mpsc::channel();
             let hear = move || Hear { received: 0, report: report.clone() };
             Server::builder(&group).pipeline(move |p| p.handler(hear())).bind(ANY).wait()?;
-            let client = Client::builder(&group).pipeline(|p| p.handler(Talk { round: 0 }));
+            let client = Client::builder(&group).pipeline(|p| p);
             let mut channels = Vec::new();
             for peer in (0..MESH_HOSTS).filter(|peer| *peer != me) {
                 channels.push(client.connect((sim.address(&name(peer)), PORT)).wait()?);
             }
-            channels.iter().try_for_each(|channel| channel.closed().wait())?;
+            let talk = group.next().spawn(async move {
+                for round in 0..ROUNDS {
+                    channels.iter().try_for_each(|channel| channel.send(filled(round, MESSAGE)))?;
+                    future::sleep(ms(100)).await;
+                }
+                Ok::<_, Error>(channels.iter().map(Channel::close).collect::<Vec<_>>())
+            });
+            talk.wait()??.into_iter().try_for_each(Promise::wait)?;
             Ok(reports.iter().take(MESH_HOSTS - 1).sum::<u64>() / MESSAGE as u64)
         })
     };
@@ -245,27 +255,6 @@ fn mesh(sim: &Sim) -> Result<u64> {
     let messages = hosts.into_iter().map(|host| host.wait()).sum::<Result<u64>>()?;
     assert_eq!(messages, (MESH_HOSTS * (MESH_HOSTS - 1)) as u64 * ROUNDS);
     Ok(messages)
-}
-
-struct Talk {
-    round: u64,
-}
-
-impl Handler for Talk {
-    type In = Bytes;
-    type Out = Bytes;
-
-    fn active(&mut self, ctx: &mut Context<Self>) -> Result<()> {
-        ctx.schedule_at_fixed_rate(Duration::ZERO, ms(100), |talk, ctx| {
-            ctx.send(filled(talk.round, MESSAGE));
-            talk.round += 1;
-            if talk.round == ROUNDS {
-                ctx.close();
-            }
-            Ok(())
-        });
-        Ok(())
-    }
 }
 
 struct Hear {

@@ -1,7 +1,9 @@
 //! What the world will do, and when. Ties keep the order in which they were added.
 
-use std::cmp::Ordering;
+use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+
+use slab::Slab;
 
 use super::host::HostId;
 use super::threads::ThreadKey;
@@ -17,21 +19,25 @@ pub(super) enum Action {
     Chaos(storm::Step),
 }
 
+/// How many bits of a rank name the action's slot.
+const SLOT_BITS: u32 = 26;
+
 pub(super) struct Agenda {
-    entries: BinaryHeap<Entry>,
+    /// The time, the order of addition and the slot, in one number that is quick to sift.
+    ranks: BinaryHeap<Reverse<u128>>,
+    actions: Slab<Action>,
     added: u64,
     next: Time,
 }
 
-struct Entry {
-    at: Time,
-    order: u64,
-    action: Action,
-}
-
 impl Agenda {
     pub(super) fn new() -> Self {
-        Self { entries: BinaryHeap::with_capacity(16), added: 0, next: NEVER }
+        Self {
+            ranks: BinaryHeap::with_capacity(16),
+            actions: Slab::with_capacity(16),
+            added: 0,
+            next: NEVER,
+        }
     }
 
     /// The time of the earliest action.
@@ -42,9 +48,11 @@ impl Agenda {
 
     #[inline]
     pub(super) fn add(&mut self, at: Time, action: Action) {
-        self.added += 1;
+        let slot = self.actions.insert(action) as u64;
+        assert!(slot >> SLOT_BITS == 0, "too many packets and timers are pending");
+        self.added += 1 << SLOT_BITS;
         self.next = self.next.min(at);
-        self.entries.push(Entry { at, order: self.added, action });
+        self.ranks.push(Reverse(u128::from(at) << 64 | u128::from(self.added | slot)));
     }
 
     #[inline]
@@ -52,37 +60,13 @@ impl Agenda {
         if self.next > now {
             return None;
         }
-        let entry = self.entries.pop()?;
-        self.next = self.entries.peek().map_or(NEVER, |entry| entry.at);
-        Some(entry.action)
+        let Reverse(rank) = self.ranks.pop()?;
+        self.next = self.ranks.peek().map_or(NEVER, |Reverse(rank)| (rank >> 64) as Time);
+        Some(self.actions.remove(rank as usize & ((1 << SLOT_BITS) - 1)))
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.ranks.clear();
+        self.next = NEVER;
     }
 }
-
-impl Entry {
-    #[inline]
-    fn rank(&self) -> u128 {
-        u128::from(self.at) << 64 | u128::from(self.order)
-    }
-}
-
-impl Ord for Entry {
-    #[inline]
-    fn cmp(&self, other: &Self) -> Ordering {
-        other.rank().cmp(&self.rank())
-    }
-}
-
-impl PartialOrd for Entry {
-    #[inline]
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Entry {
-    fn eq(&self, other: &Self) -> bool {
-        self.order == other.order
-    }
-}
-
-impl Eq for Entry {}

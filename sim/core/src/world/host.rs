@@ -121,6 +121,7 @@ impl World {
     pub(crate) fn add_host(&mut self, name: &str, main: Option<&Main>) -> Result<HostId, String> {
         let id = HostId::at(self.hosts.len());
         self.names.add_host(name, id)?;
+        self.scheduler.add_host();
         self.hosts.push(Host {
             name: name.to_owned(),
             main: main.cloned(),

@@ -50,7 +50,7 @@ pub(super) struct Watch {
 
 impl Watch {
     /// Reports an edge of `source`, whose watch this is.
-    #[inline]
+    #[inline(always)]
     pub(super) fn edge(
         &mut self,
         source: Source,
@@ -58,7 +58,7 @@ impl Watch {
         scheduler: &mut Scheduler,
     ) {
         if !self.waiters.is_empty() {
-            self.waiters.drain(..).for_each(|waiter| scheduler.wake(waiter));
+            self.wake_waiters(scheduler);
         }
         if !self.queued
             && let Some((key, _)) = self.registration
@@ -68,6 +68,11 @@ impl Watch {
             poller.edges.push_back(source);
             poller.rouse(scheduler);
         }
+    }
+
+    #[inline(never)]
+    fn wake_waiters(&mut self, scheduler: &mut Scheduler) {
+        self.waiters.drain(..).for_each(|waiter| scheduler.wake(waiter));
     }
 }
 
@@ -161,7 +166,7 @@ impl World {
     }
 
     /// The result of a poll, or `None` if it goes on. The next edge then wakes the running thread.
-    #[inline]
+    #[inline(always)]
     pub(super) fn try_poll(
         &mut self,
         key: PollerKey,

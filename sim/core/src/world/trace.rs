@@ -141,10 +141,24 @@ impl Tracer {
         kind: EventKind,
         data: &[u8],
     ) {
-        self.digest.write_u64(at);
-        self.digest.write_u64((host.index() as u64) << 32 | u64::from(thread));
-        kind.hash(&mut self.digest);
-        self.digest.write(data);
+        // A copy stays in a register.
+        let mut digest = Digest(self.digest.0);
+        digest.write_u64(at);
+        digest.write_u64((host.index() as u64) << 32 | u64::from(thread));
+        // The commonest kinds take one word, and no call.
+        let word = |tag: u64, connection, bytes| {
+            (u64::from(connection) << 32 | u64::from(bytes)) ^ tag << 62
+        };
+        match kind {
+            EventKind::Wrote { connection, bytes } => digest.write_u64(word(1, connection, bytes)),
+            EventKind::Arrived { connection, bytes } => {
+                digest.write_u64(word(2, connection, bytes))
+            }
+            EventKind::Read { connection, bytes } => digest.write_u64(word(3, connection, bytes)),
+            _ => kind.hash(&mut digest),
+        }
+        digest.write(data);
+        self.digest = digest;
         if self.trace.is_some() {
             self.keep(at, host, thread, kind, data);
         }
@@ -192,6 +206,14 @@ impl Hasher for Digest {
 
     #[inline(always)]
     fn write(&mut self, bytes: &[u8]) {
+        if let Ok(head) = <&[u8; PAYLOAD_HEAD]>::try_from(bytes) {
+            // The same steps as below, unrolled.
+            return head
+                .as_chunks()
+                .0
+                .iter()
+                .for_each(|word| self.write_u64(u64::from_le_bytes(*word)));
+        }
         let (words, rest) = bytes.as_chunks();
         for word in words {
             self.write_u64(u64::from_le_bytes(*word));

@@ -106,7 +106,7 @@ impl World {
         }
         let (elapsed, digest) = (Duration::from_nanos(self.now), self.tracer.digest());
         self.verdict = Some(Verdict { problem, elapsed, digest, trace });
-        self.agenda = super::Agenda::new();
+        self.agenda.clear();
         for host in HostId::all(self.hosts.len()) {
             self.kill_threads(host);
         }

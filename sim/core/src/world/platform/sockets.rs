@@ -21,12 +21,24 @@ use crate::world::{NEVER, RunId, World, nanos, with};
 /// Makes a system call: another thread may run first, and a killed process has no descriptors.
 #[inline(always)]
 fn call<T>(run: RunId, body: impl FnOnce(&mut World) -> io::Result<T>) -> io::Result<T> {
-    if run.with(World::preemptible_step) == Some(true) {
-        blocking::give_way(true);
+    // A killed thread's every step takes the slow path.
+    match run.with(World::preemptible_step) {
+        Some(false) => {}
+        Some(true) => pause_before_call()?,
+        None => return Err(outside_run()),
     }
-    let result =
-        run.with(|world| if world.scheduler.dying { Err(bad_descriptor()) } else { body(world) });
-    result.unwrap_or_else(|| Err(io::Error::other("a simulated socket was used outside its run")))
+    with(body)
+}
+
+#[inline(never)]
+fn pause_before_call() -> io::Result<()> {
+    blocking::give_way(true);
+    if with(|world| world.scheduler.dying) { Err(bad_descriptor()) } else { Ok(()) }
+}
+
+#[cold]
+fn outside_run() -> io::Error {
+    io::Error::other("a simulated socket was used outside its run")
 }
 
 /// Closes a descriptor. It never unwinds, since it is called from destructors.

@@ -111,7 +111,7 @@ impl Tcp {
     }
 
     /// The watch and the readiness of a source that is still open.
-    #[inline]
+    #[inline(always)]
     pub(super) fn inspect(&mut self, source: Source, now: Time) -> Option<(&mut Watch, Readiness)> {
         match source {
             Source::Stream(key) => {

@@ -115,7 +115,7 @@ impl World {
     }
 
     /// Tells the peer what has arrived, and how much room there is.
-    #[inline]
+    #[inline(always)]
     pub(super) fn acknowledge(&mut self, key: EndKey) {
         let (end, peer) = self.tcp.connections[key.connection].ends(key);
         if !self.links.is_open(end.host, peer.host) {

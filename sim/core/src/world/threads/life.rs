@@ -47,7 +47,7 @@ impl World {
         } else {
             self.emit_with(host, EventKind::Spawned { thread: number }, name.as_bytes());
             self.hosts[host].threads.push(key);
-            self.scheduler.ready.push_back(key);
+            self.scheduler.enqueue(key, host);
         }
         key
     }
@@ -67,7 +67,7 @@ impl World {
         }
         if self.verdict.is_some() {
             scheduler.ready.clear();
-        } else {
+        } else if std::mem::take(&mut scheduler.rivals[host.index()]) > 0 {
             scheduler.ready.retain(|key| !scheduler.threads[*key].killed);
         }
     }

@@ -66,6 +66,9 @@ pub(crate) struct Scheduler {
     /// Whether the running thread has been killed.
     pub(super) dying: bool,
     ready: VecDeque<ThreadKey>,
+    /// How many of those each host has. Hosts share no memory, so a thread is preempted only when
+    /// another of its own host could run.
+    rivals: Vec<u32>,
     /// Killed threads that have yet to unwind. They go before all others.
     doomed: VecDeque<ThreadKey>,
     spawned: u32,
@@ -95,6 +98,7 @@ impl Scheduler {
             running_host: HostId::TEST,
             dying: false,
             ready: VecDeque::with_capacity(8),
+            rivals: Vec::with_capacity(8),
             doomed: VecDeque::new(),
             spawned: 0,
             preemption,
@@ -119,8 +123,24 @@ impl Scheduler {
             && let State::Blocked(_) = thread.state
         {
             thread.state = State::Runnable;
-            if thread.killed { self.doomed.push_back(key) } else { self.ready.push_back(key) }
+            let (host, killed) = (thread.host, thread.killed);
+            if killed { self.doomed.push_back(key) } else { self.enqueue(key, host) }
         }
+    }
+
+    #[inline(always)]
+    fn enqueue(&mut self, key: ThreadKey, host: HostId) {
+        self.rivals[host.index()] += 1;
+        self.ready.push_back(key);
+    }
+
+    #[inline(always)]
+    fn has_rival(&self) -> bool {
+        !self.ready.is_empty() && self.rivals[self.running_host.index()] > 0
+    }
+
+    pub(super) fn add_host(&mut self) {
+        self.rivals.push(0);
     }
 
     /// Ends the thread's park, or else its next one.
@@ -180,7 +200,7 @@ impl World {
             let thread = &mut self.scheduler.threads[*key];
             if let State::Held = thread.state {
                 thread.state = State::Runnable;
-                self.scheduler.ready.push_back(*key);
+                self.scheduler.enqueue(*key, host);
             }
         }
     }

@@ -47,18 +47,19 @@ impl World {
             };
             let scheduler = &mut self.scheduler;
             let thread = &mut scheduler.threads[key];
-            if !thread.killed && (thread.stalled_until > self.now || self.hosts[thread.host].paused)
-            {
-                thread.state = State::Held;
-                continue;
+            if thread.killed {
+                scheduler.next_check = 0;
+            } else {
+                scheduler.rivals[thread.host.index()] -= 1;
+                if thread.stalled_until > self.now || self.hosts[thread.host].paused {
+                    thread.state = State::Held;
+                    continue;
+                }
             }
             scheduler.running = key;
             scheduler.running_number = thread.number;
             scheduler.running_host = thread.host;
             scheduler.dying = thread.killed;
-            if thread.killed {
-                scheduler.next_check = 0;
-            }
             return Some((
                 thread.fiber.take().expect("a thread at rest has its fiber"),
                 thread.killed,
@@ -88,7 +89,7 @@ impl World {
     pub(in crate::world) fn preemptible_step(&mut self) -> bool {
         self.step()
             || self.agenda.next() <= self.now
-            || (!self.scheduler.ready.is_empty() && self.scheduler.preemption != Odds::NEVER)
+            || (self.scheduler.has_rival() && self.scheduler.preemption != Odds::NEVER)
     }
 
     /// Whether the running thread gives way here. If so, it has been queued.
@@ -105,7 +106,7 @@ impl World {
             || self.hosts[self.scheduler.running_host].paused;
         if !forced {
             if !preemptible
-                || self.scheduler.ready.is_empty()
+                || !self.scheduler.has_rival()
                 || !self.choices.chance(Class::Schedule, self.scheduler.preemption)
             {
                 return false;
@@ -118,7 +119,7 @@ impl World {
 
     pub(super) fn requeue_running(&mut self) {
         self.running_mut().unwinding = false;
-        self.scheduler.ready.push_back(self.scheduler.running);
+        self.scheduler.enqueue(self.scheduler.running, self.scheduler.running_host);
     }
 
     /// Does what is due at this step, and says whether the running thread must give way.
