@@ -11,7 +11,7 @@ use bytes::Bytes;
 use super::{ChannelId, Control, Message, Receipt, Shared, weight};
 use crate::pipeline::{Command, Edit, Entering, UserEvent};
 use crate::sync::atomic::Ordering;
-use crate::{EventLoop, Promise, Result};
+use crate::{Error, EventLoop, Promise, Result};
 
 /// A handle to a connection whose pipeline accepts `T`, for any thread.
 ///
@@ -157,6 +157,11 @@ impl<T> Channel<T> {
     /// Whether it accepts writes: no close has begun.
     pub fn is_open(&self) -> bool {
         self.shared.is_open()
+    }
+
+    /// Why it accepts no more writes, once it is not [open](Self::is_open).
+    pub fn refusal(&self) -> Option<Error> {
+        self.shared.check_open().err()
     }
 
     /// Whether it is open, and its pending bytes are within the water marks of its
