@@ -19,7 +19,8 @@ use std::rc::Rc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use crate::event_loop::{Alarm, Local, withdraw_timer};
+use crate::event_loop::Local;
+use crate::inbox::Alarm;
 use crate::time::{Instant, WheelKey};
 use crate::{EventLoop, Promise, Result, promise};
 
@@ -92,7 +93,7 @@ pub struct Sleep {
 impl Sleep {
     fn disarm(&mut self) {
         if let Some((event_loop, key)) = self.alarm.take() {
-            withdraw_timer(event_loop.inbox(), key);
+            event_loop.inbox().remove_alarm(key);
         }
     }
 }
@@ -107,7 +108,7 @@ impl Future for Sleep {
             return Poll::Ready(());
         }
         self.disarm();
-        let key = local.add_alarm(self.deadline, Alarm::Wake(context.waker().clone()));
+        let key = local.add_own_alarm(self.deadline, Alarm::waking(context.waker().clone()));
         self.alarm = Some((local.event_loop.clone(), key));
         Poll::Pending
     }

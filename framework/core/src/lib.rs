@@ -29,6 +29,6 @@ pub use bootstrap::{Client, ClientBuilder, Server, ServerBootstrap, ServerBuilde
 pub use bytes;
 pub use channel::{Activity, Channel, ChannelId, ChannelLimits, Hold, Message, Receipt};
 pub use error::{Blame, Error, ErrorKind, Result};
-pub use event_loop::{EventLoop, EventLoopGroup, GroupBuilder};
+pub use event_loop::{EventLoop, EventLoopGroup, GroupBuilder, Timer};
 pub use pipeline::{Context, Edit, Handler, OnRead, Pipeline, UserEvent};
 pub use promise::{Completer, ListenerId, Promise};

@@ -8,7 +8,7 @@ use std::{fmt, io};
 
 use super::{Recipe, shutting_down};
 use crate::channel::{Connection, Endpoints, Role, Socket};
-use crate::event_loop::{Alarm, Call, Driver, Key, Life, Local, Rota};
+use crate::event_loop::{Call, Driver, Key, Life, Local, Rota};
 use crate::platform::{Listener, Readiness, Stream};
 use crate::sync::atomic::{AtomicUsize, Ordering};
 use crate::time::{Instant, WheelKey};
@@ -127,8 +127,8 @@ impl Acceptor {
 
     fn retry_later(&mut self, error: &io::Error) {
         self.warn(format_args!("cannot accept, and will keep trying: {error}"));
-        let alarm = Alarm::Driver(self.listening.key, 0);
-        self.retry = Some(self.local.add_alarm(Instant::now() + RETRY_AFTER, alarm));
+        self.retry =
+            Some(self.local.add_alarm(Instant::now() + RETRY_AFTER, self.listening.key, 0));
     }
 
     fn warn(&mut self, trouble: fmt::Arguments<'_>) {

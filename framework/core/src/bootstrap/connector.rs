@@ -9,8 +9,7 @@ use std::time::Duration;
 
 use super::{Recipe, resolve_then, shutting_down};
 use crate::channel::{Connection, Endpoints, Role, Socket};
-use crate::event_loop::{Alarm, Call, Driver, Key, Life, Local};
-use crate::inbox::Lane;
+use crate::event_loop::{Call, Driver, Key, Life, Local};
 use crate::net::{Address, connect_progress};
 use crate::platform::{self, Readiness, Stream};
 use crate::time::{Instant, WheelKey};
@@ -64,7 +63,7 @@ impl<Out: 'static> Connector<Out> {
                 Ok((Box::new(connector) as _, ()))
             });
         };
-        promise.unless_refused(event_loop.inbox().submit(Lane::Tasks, begin))
+        promise.unless_refused(event_loop.inbox().submit(begin))
     }
 
     fn begin(&mut self) -> Result<Life> {
@@ -154,7 +153,7 @@ impl<Out: 'static> Connector<Out> {
 
     fn wake_at(&mut self, deadline: Instant) {
         self.disarm();
-        self.alarm = Some(self.local.add_alarm(deadline, Alarm::Driver(self.key, TIME_IS_UP)));
+        self.alarm = Some(self.local.add_alarm(deadline, self.key, TIME_IS_UP));
     }
 
     fn disarm(&mut self) {

@@ -7,7 +7,7 @@ use std::any::Any;
 use std::fmt;
 
 use super::{Core, Halt, Phase, Role};
-use crate::event_loop::{Alarm, Call, Driver, Life};
+use crate::event_loop::{Call, Driver, Life};
 use crate::pipeline::{Command, Down, Edit, Event, Inbound, Link, StageId, UserEvent, Visit};
 use crate::platform::Readiness;
 use crate::time::Instant;
@@ -289,7 +289,7 @@ impl<T: Transport> Connection<T> {
         let core = &mut self.core;
         if core.extras().drain_deadline.is_none() {
             let deadline = Instant::now() + core.limits.drain_timeout;
-            let alarm = core.local.add_alarm(deadline, Alarm::Driver(core.key, DRAIN_DEADLINE));
+            let alarm = core.local.add_alarm(deadline, core.key, DRAIN_DEADLINE);
             core.extras().drain_deadline = Some(alarm);
         }
     }

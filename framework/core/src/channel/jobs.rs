@@ -5,7 +5,7 @@ use std::any::Any;
 use slab::Slab;
 
 use super::{Core, Hold};
-use crate::event_loop::{Alarm, FutureKey, Key, Local, Period};
+use crate::event_loop::{FutureKey, Key, Local, Period};
 use crate::pipeline::StageId;
 use crate::time::{Instant, WheelKey};
 use crate::{Completer, Error, ErrorKind, Result};
@@ -105,7 +105,7 @@ impl Core {
             && outcome.is_ok()
         {
             *deadline = period.after(*deadline);
-            *key = local.add_alarm(*deadline, Alarm::Driver(channel, tag));
+            *key = local.add_alarm(*deadline, channel, tag);
             job.errand = Some(errand);
         } else {
             self.remove_job(index(tag)).complete(outcome);

@@ -17,13 +17,14 @@ const STEPS_PER_READING: u32 = 64;
 /// A loop's latest reading of the clock.
 pub(super) struct Stopwatch {
     pub(super) now: Instant,
+    pub(super) has_stalled: bool,
     stall_warning: Duration,
     name: String,
 }
 
 impl Stopwatch {
     pub(super) fn new(name: String, stall_warning: Duration) -> Self {
-        Self { now: Instant::now(), stall_warning, name }
+        Self { now: Instant::now(), has_stalled: false, stall_warning, name }
     }
 
     /// Reads the clock, and logs it if `culprit` has held the loop too long since the last reading.
@@ -36,7 +37,8 @@ impl Stopwatch {
     }
 
     #[cold]
-    fn warn(&self, held: Duration, culprit: &dyn fmt::Display) {
+    fn warn(&mut self, held: Duration, culprit: &dyn fmt::Display) {
+        self.has_stalled = true;
         tracing::warn!("event loop {} was held for {held:.1?} by {culprit}", self.name);
     }
 

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use slab::Slab;
 
 use super::{EventLoop, Local};
-use crate::inbox::{Inbox, Lane};
+use crate::inbox::Inbox;
 use crate::promise::{Completer, Promise, Withdrawal};
 use crate::sync::atomic::{AtomicBool, Ordering};
 use crate::{Error, ErrorKind, Result, unwind};
@@ -63,7 +63,7 @@ impl EventLoop {
     {
         let (completer, promise) = self.promise();
         let start = || Local::of_task().spawn(async { make().await }, completer);
-        promise.unless_refused(self.inbox().submit(Lane::Tasks, start))
+        promise.unless_refused(self.inbox().submit(start))
     }
 }
 

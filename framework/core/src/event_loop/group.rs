@@ -54,7 +54,7 @@ pub struct GroupBuilder {
     threads: Option<usize>,
     does_io: bool,
     max_tasks: usize,
-    pub(super) max_timers: usize,
+    max_timers: usize,
     max_blocking_threads: usize,
     pub(super) stall_warning: Duration,
     shutdown_timeout: Duration,
@@ -226,7 +226,8 @@ impl GroupBuilder {
         let pool = BlockingPool::new(&self.name, self.max_blocking_threads, self.max_tasks);
         let blocking = Arc::new(pool);
         let identity = |index| {
-            let inbox = Inbox::new(format!("{}-{index}", self.name), self.does_io, self.max_tasks);
+            let name = format!("{}-{index}", self.name);
+            let inbox = Inbox::new(name, self.does_io, self.max_tasks, self.max_timers);
             let (group, blocking) = (owner.clone(), blocking.clone());
             EventLoop(Arc::new(Identity { inbox: Arc::new(inbox), index, group, blocking }))
         };

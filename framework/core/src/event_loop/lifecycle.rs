@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Call, EventLoop, Local, Rota};
-use crate::inbox::{Lane, Serving};
+use crate::inbox::Serving;
 use crate::promise::{Completer, Promise};
 use crate::sync::Mutex;
 use crate::thread::{self, JoinHandle};
@@ -66,10 +66,7 @@ impl Lifecycle {
         drop(state);
         begin.succeed(());
         for event_loop in &self.rota.loops {
-            // Ahead of the tasks, or a long queue would put off the deadline.
-            event_loop.inbox().push_on(Lane::TimerChanges, move |_| {
-                Local::of_task().shutdown_deadline.set(Some(deadline));
-            });
+            event_loop.inbox().set_shutdown_deadline(deadline);
             event_loop.inbox().push(|| Local::of_task().announce_shutdown());
         }
     }

@@ -9,22 +9,17 @@ use std::sync::Arc;
 use super::EventLoop;
 use super::drivers::Drivers;
 use super::futures::Futures;
-use super::timers::Alarm;
+
 use crate::Result;
 use crate::inbox::Inbox;
 use crate::platform::{Poller, Source, with_thread_state};
-use crate::time::{Instant, Wheel};
 
 pub(crate) struct Local {
     pub(crate) event_loop: EventLoop,
     /// None on a loop for tasks alone.
     pub(super) poller: RefCell<Option<Box<dyn Poller>>>,
-    pub(super) wheel: RefCell<Wheel<Alarm>>,
-    pub(super) max_timers: usize,
     pub(super) drivers: Drivers,
     pub(super) futures: Futures,
-    /// Set when shutdown begins, to the time by which it must be over.
-    pub(super) shutdown_deadline: Cell<Option<Instant>>,
     /// Set once the tasks queued before the shutdown have run, and the drivers have been told.
     pub(super) shutdown_announced: Cell<bool>,
 }

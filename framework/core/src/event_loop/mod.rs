@@ -22,9 +22,10 @@ pub(crate) use group::Rota;
 pub use group::{EventLoopGroup, GroupBuilder};
 pub(crate) use local::Local;
 pub(crate) use runner::Runner;
-pub(crate) use timers::{Alarm, Period, withdraw_timer};
+pub(crate) use timers::Period;
+pub use timers::Timer;
 
-use crate::inbox::{Inbox, Lane, Serving};
+use crate::inbox::{Inbox, Serving};
 use crate::promise::{Completer, Promise};
 use crate::{Error, ErrorKind, Result, unwind};
 
@@ -84,7 +85,7 @@ impl EventLoop {
     /// waiting.
     #[inline]
     pub fn execute(&self, task: impl FnOnce() + Send + 'static) -> Result<()> {
-        self.inbox().submit(Lane::Tasks, task).map_err(|(error, _)| error)
+        self.inbox().submit(task).map_err(|(error, _)| error)
     }
 
     /// As [`execute`](Self::execute), with a promise of the task's value. A refusal or a panic
@@ -95,7 +96,7 @@ impl EventLoop {
         task: impl FnOnce() -> T + Send + 'static,
     ) -> Promise<T> {
         let (completer, promise) = self.promise();
-        promise.unless_refused(self.inbox().submit(Lane::Tasks, || fulfil(completer, task)))
+        promise.unless_refused(self.inbox().submit(|| fulfil(completer, task)))
     }
 
     /// A pending promise whose listeners run on this loop, and the means to complete it.

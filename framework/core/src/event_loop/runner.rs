@@ -10,11 +10,13 @@ use super::budget::Stopwatch;
 use super::{Call, EventLoop, EventLoopGroup, GroupBuilder, Key, Local};
 use crate::inbox::{Serving, TaskList};
 use crate::platform::{self, Event, Poller, Wait, with_thread_state};
-use crate::time::{Instant, Wheel};
+use crate::time::Instant;
 use crate::{Error, ErrorKind, Result, unwind};
 
 /// The token of the inbox's waker. Drivers count up from zero.
 pub(super) const WAKE_TOKEN: usize = usize::MAX >> 1;
+
+const FEW_EVENTS: usize = 4;
 
 /// How long the tasks accepted before a shutdown's deadline may run after it.
 const LAST_TASKS: Duration = Duration::from_millis(100);
@@ -27,7 +29,6 @@ pub(crate) struct Runner {
     events: Vec<Event>,
     keys: Vec<Key>,
     tasks: TaskList,
-    timer_changes: TaskList,
 }
 
 impl Runner {
@@ -46,16 +47,15 @@ impl Runner {
         let local = Rc::new(Local {
             event_loop,
             poller: RefCell::new(poller),
-            wheel: RefCell::new(Wheel::of_milliseconds()),
-            max_timers: settings.max_timers,
+
             drivers: Default::default(),
             futures: Default::default(),
-            shutdown_deadline: Default::default(),
+
             shutdown_announced: Default::default(),
         });
         with_thread_state(|state| state.event_loop.replace(Some(local.clone())));
-        let (events, keys, tasks, timer_changes) = Default::default();
-        Self { local, serving, stopwatch, events, keys, tasks, timer_changes }
+        let (events, keys, tasks) = Default::default();
+        Self { local, serving, stopwatch, events, keys, tasks }
     }
 
     /// A loop with no thread, poller or group, which its owner turns.
@@ -76,14 +76,12 @@ impl Runner {
     pub(super) fn run(mut self) -> Result<()> {
         self.run_tasks();
         loop {
-            if let Some(deadline) = self.local.shutdown_deadline.get() {
-                let idle = self.local.drivers.len() == 0 && !self.serving.has_work.get();
-                if idle && self.local.inbox().close_if_empty() {
-                    return Ok(());
-                }
-                if self.stopwatch.now >= deadline {
-                    return self.abort(Error::new(ErrorKind::TimedOut, "the shutdown timed out"));
-                }
+            let idle = || self.local.drivers.len() == 0 && !self.serving.has_work.get();
+            if self.local.is_shutting_down() && idle() && self.local.inbox().close_if_empty() {
+                return Ok(());
+            }
+            if self.stopwatch.now >= self.local.inbox().shutdown_deadline() {
+                return self.abort(Error::new(ErrorKind::TimedOut, "the shutdown timed out"));
             }
             match self.poll() {
                 Ok(()) => self.run_phases(),
@@ -104,8 +102,8 @@ impl Runner {
 
     #[inline]
     pub(crate) fn next_deadline(&self) -> Option<Instant> {
-        let timer = self.local.wheel.borrow().next_due().unwrap_or(Instant::NEVER);
-        timer.min(self.local.shutdown_deadline.get().unwrap_or(Instant::NEVER)).reachable()
+        let inbox = self.local.inbox();
+        inbox.next_alarm().min(inbox.shutdown_deadline()).reachable()
     }
 
     #[inline]
@@ -135,8 +133,7 @@ impl Runner {
     fn run_phases(&mut self) {
         self.stopwatch.now = Instant::now();
         self.run_io();
-        let next_timer = self.local.wheel.borrow().next_due();
-        if next_timer.is_some_and(|due| due <= self.stopwatch.now) {
+        if self.local.inbox().next_alarm() <= self.stopwatch.now {
             self.run_timers();
         }
         if self.serving.has_work.get() {
@@ -147,8 +144,13 @@ impl Runner {
     #[inline]
     fn run_io(&mut self) {
         let Self { local, serving, stopwatch, events, keys, .. } = self;
+        // A reading of the clock for each of many channels would show in a profile. So they share
+        // one, until the loop has been held and it matters by whom.
+        let singly = events.len() <= FEW_EVENTS || stopwatch.has_stalled;
         let mut lap = |key| {
-            stopwatch.lap(|| local.drivers.describe(key).unwrap_or("a closing channel".into()));
+            if singly {
+                stopwatch.lap(|| local.drivers.describe(key).unwrap_or("a closing channel".into()));
+            }
         };
         // Taken first, so that a driver that uses up its budget now waits for the next turn.
         std::mem::swap(keys, &mut local.drivers.again.borrow_mut());
@@ -164,34 +166,22 @@ impl Runner {
             local.drive(key, Call::Again);
             lap(key);
         }
+        if !singly {
+            stopwatch.lap(|| "the callbacks of several channels");
+        }
         self.end_batch();
     }
 
     fn run_timers(&mut self) {
-        self.collect_timer_changes();
-        let (local, now) = (&self.local, self.stopwatch.now);
+        let (inbox, now) = (self.local.inbox(), self.stopwatch.now);
         self.stopwatch.spend("timers", || {
-            let due = local.wheel.borrow_mut().pop_due(now);
-            due.map(|alarm| unwind::logged("a timer", || alarm.ring(local))).is_some()
+            inbox.pop_alarm(now).map(|alarm| unwind::logged("a timer", || alarm.ring())).is_some()
         });
         self.end_batch();
     }
 
-    fn collect_timer_changes(&mut self) {
-        self.local.inbox().take_timer_changes(&mut self.timer_changes);
-        self.change_timers();
-    }
-
-    fn change_timers(&mut self) {
-        while !self.timer_changes.is_empty() {
-            let _ = unwind::logged("a timer", || self.timer_changes.run_next(self.local.inbox()));
-        }
-    }
-
     fn run_tasks(&mut self) {
-        if !self.tasks.is_empty() {
-            self.collect_timer_changes();
-        } else if !self.refill() {
+        if self.tasks.is_empty() && !self.refill() {
             return;
         }
         self.spend_on_tasks();
@@ -212,9 +202,8 @@ impl Runner {
     }
 
     fn refill(&mut self) -> bool {
-        let found = self.local.inbox().take(&mut self.tasks, &mut self.timer_changes);
+        let found = self.local.inbox().take(&mut self.tasks);
         self.serving.has_work.set(found);
-        self.change_timers();
         found
     }
 
@@ -256,17 +245,11 @@ impl Runner {
 
     fn discard_tasks(&mut self) -> usize {
         let mut dropped = 0;
-        loop {
-            for list in [&mut self.tasks, &mut self.timer_changes] {
-                while !list.is_empty() {
-                    let _ = unwind::catch(|| list.discard_next());
-                    dropped += 1;
-                }
-            }
-            if !self.local.inbox().take(&mut self.tasks, &mut self.timer_changes) {
-                return dropped;
-            }
+        while !self.tasks.is_empty() || self.refill() {
+            let _ = unwind::catch(|| self.tasks.discard_next());
+            dropped += 1;
         }
+        dropped
     }
 }
 
@@ -277,8 +260,7 @@ impl Drop for Runner {
         self.local.drivers.clear();
         self.discard_tasks();
         self.local.futures.clear();
-        let alarms = self.local.wheel.borrow_mut().drain();
-        for alarm in alarms {
+        for alarm in self.local.inbox().close_alarms() {
             let _ = unwind::catch(|| drop(alarm));
         }
         self.local.poller.take();

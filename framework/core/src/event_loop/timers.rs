@@ -1,32 +1,45 @@
 //! A loop's timers.
 
+use std::fmt;
 use std::sync::Arc;
-use std::task::Waker;
 use std::time::Duration;
 
 use super::{Call, EventLoop, Key, Local, fulfil};
-use crate::inbox::{Inbox, Lane};
+use crate::inbox::{Alarm, Inbox, Owner};
 use crate::promise::{self, Completer, Promise, Withdrawal};
 use crate::sync::Mutex;
 use crate::time::{Instant, WheelKey};
 use crate::{Error, ErrorKind, Result, unwind};
 
-/// What a loop's wheel holds.
-pub(crate) enum Alarm {
-    Task(Box<dyn TimerTask>),
-    Driver(Key, u64),
-    Wake(Waker),
+/// A task that waits for its time, from [`EventLoop::execute_after`]. Dropping this does not
+/// cancel it.
+#[derive(Clone)]
+pub struct Timer {
+    inbox: Arc<Inbox>,
+    key: WheelKey,
 }
 
-/// A user's timer.
-pub(crate) trait TimerTask {
-    fn run(self: Box<Self>, local: &Local);
+impl Timer {
+    /// Withdraws the task and frees it, from any thread. True once, and only if it has not started.
+    pub fn cancel(&self) -> bool {
+        self.inbox.remove_alarm(self.key).is_some()
+    }
 
-    /// Tells the timer its key, so that cancelling its promise frees it. False if that has
-    /// happened already.
-    fn filed_under(&self, key: WheelKey) -> bool;
+    /// Whether the task is still waiting.
+    pub fn is_pending(&self) -> bool {
+        self.inbox.has_alarm(self.key)
+    }
 
-    fn refuse(self: Box<Self>, error: Error);
+    /// The time before which it does not run.
+    pub fn deadline(&self) -> Instant {
+        self.key.deadline
+    }
+}
+
+impl fmt::Debug for Timer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Timer").field(&self.deadline()).finish()
+    }
 }
 
 /// How a periodic timer finds its next deadline.
@@ -38,11 +51,25 @@ pub(crate) enum Period {
 
 impl EventLoop {
     /// Runs `task` on this loop after `delay`, rounded up to the next 1 ms tick: never early.
-    /// Timers run by deadline, and ties in the order scheduled.
+    /// Timers run by deadline, and ties in the order scheduled. A panic is logged.
+    ///
+    /// The task is refused if the loop has shut down, or holds
+    /// [`max_timers`](super::GroupBuilder::max_timers). A shutdown does not wait for it.
+    #[inline]
+    pub fn execute_after(
+        &self,
+        delay: Duration,
+        task: impl FnOnce() + Send + 'static,
+    ) -> Result<Timer> {
+        let added =
+            self.inbox().add_alarm(Instant::now() + delay, Owner::User, |_| Alarm::once(task));
+        Ok(Timer { key: added.map_err(|(error, _)| error)?, inbox: self.inbox().clone() })
+    }
+
+    /// As [`execute_after`](Self::execute_after), with a promise of the task's value.
     ///
     /// [`Promise::cancel`] withdraws the task, from any thread, until it starts. The promise fails
-    /// if the task is refused or panics, or if the loop shuts down first; a pending timer does not
-    /// delay that.
+    /// if the task is refused or panics, or if the loop shuts down first.
     pub fn schedule<T: Send + 'static>(
         &self,
         delay: Duration,
@@ -97,8 +124,9 @@ impl EventLoop {
         }
         let (completer, promise) = self.promise();
         let deadline = Instant::now() + delay;
-        let timer = Periodic { completer, promise: promise.clone(), deadline, period, task };
-        start(self.inbox(), deadline, timer, promise)
+        let timer =
+            Box::new(Periodic { completer, promise: promise.clone(), deadline, period, task });
+        promise.unless_refused(timer.arm(self.inbox(), Owner::User).map(drop))
     }
 }
 
@@ -138,84 +166,52 @@ fn schedule_once<T: Send + 'static>(
     task: impl FnOnce() -> T + Send + 'static,
 ) -> Promise<T> {
     let (completer, promise) = Promise::pending(inbox);
-    start(inbox, deadline, Once { completer, task }, promise)
-}
-
-fn start<T: Send + 'static>(
-    inbox: &Inbox,
-    deadline: Instant,
-    timer: impl TimerTask + Send + 'static,
-    promise: Promise<T>,
-) -> Promise<T> {
-    if let Some(local) = Local::behind(inbox).filter(|_| inbox.is_open_to_its_loop()) {
-        local.add_timer_task(deadline, Box::new(timer));
-        return promise;
-    }
-    let add = move || Local::of_task().add_timer_task(deadline, Box::new(timer));
-    promise.unless_refused(inbox.submit(Lane::TimerChanges, add))
-}
-
-impl Local {
-    /// Adds a timer of the framework's own. There are only a few for each driver or future.
-    pub(crate) fn add_alarm(&self, deadline: Instant, alarm: Alarm) -> WheelKey {
-        self.wheel.borrow_mut().insert(deadline, alarm)
-    }
-
-    pub(crate) fn remove_alarm(&self, key: WheelKey) -> Option<Alarm> {
-        self.wheel.borrow_mut().remove(key)
-    }
-
-    /// Fails if there is no room for another timer of a user's.
-    pub(crate) fn check_timer_limit(&self) -> Result<()> {
-        let (name, limit) = (self.event_loop.name(), self.max_timers);
-        if self.wheel.borrow().len() < limit {
-            return Ok(());
-        }
-        let message = format!("event loop {name} has {limit} timers already (max_timers)");
-        Err(Error::new(ErrorKind::Overloaded, message))
-    }
-
-    fn add_timer_task(&self, deadline: Instant, timer: Box<dyn TimerTask>) {
-        if let Err(error) = self.check_timer_limit() {
-            tracing::warn!("a timer was refused: {error}");
-            return timer.refuse(error);
-        }
-        self.file_timer_task(deadline, timer);
-    }
-
-    fn file_timer_task(&self, deadline: Instant, timer: Box<dyn TimerTask>) {
-        let key = self.wheel.borrow().next_key();
-        if timer.filed_under(key) {
-            self.add_alarm(deadline, Alarm::Task(timer));
-        }
-    }
-}
-
-/// Takes a timer off the wheel of the loop behind `inbox`, from any thread.
-pub(crate) fn withdraw_timer(inbox: &Inbox, key: WheelKey) {
-    match Local::behind(inbox) {
-        Some(local) => drop(local.remove_alarm(key)),
-        None => _ = inbox.push_on(Lane::TimerChanges, move |inbox| withdraw_timer(inbox, key)),
-    }
+    let added = inbox.add_alarm(deadline, Owner::User, |key| {
+        completer.withdraw_with(withdrawal(key));
+        Alarm::once(|| fulfil(completer, task))
+    });
+    promise.unless_refused(added.map(drop))
 }
 
 fn withdrawal(key: WheelKey) -> Withdrawal {
     Withdrawal {
-        call: |inbox, [serial, index]| {
-            withdraw_timer(inbox, WheelKey { serial, index: index as usize });
+        call: |inbox, [nanos, serial]| {
+            inbox.remove_alarm(WheelKey { deadline: Instant::from_nanos(nanos), serial });
         },
-        key: [key.serial, key.index as u64],
+        key: [key.deadline.as_nanos(), key.serial],
     }
 }
 
-impl Alarm {
-    pub(super) fn ring(self, local: &Local) {
-        match self {
-            Self::Task(timer) => timer.run(local),
-            Self::Driver(key, tag) => local.drive(key, Call::Tagged(tag)),
-            Self::Wake(waker) => waker.wake(),
-        }
+impl Local {
+    /// Has the driver at `driver` called with `tag` at `deadline`, for a user.
+    pub(crate) fn add_users_alarm(
+        &self,
+        deadline: Instant,
+        driver: Key,
+        tag: u64,
+    ) -> Result<WheelKey> {
+        let added = self.inbox().add_alarm(deadline, Owner::User, |_| calling(driver, tag));
+        added.map_err(|(error, _)| error)
     }
+
+    /// As [`add_users_alarm`](Self::add_users_alarm), for the framework, which is never refused.
+    pub(crate) fn add_alarm(&self, deadline: Instant, driver: Key, tag: u64) -> WheelKey {
+        self.add_own_alarm(deadline, calling(driver, tag))
+    }
+
+    pub(crate) fn add_own_alarm(&self, deadline: Instant, alarm: Alarm) -> WheelKey {
+        let added = self.inbox().add_alarm(deadline, Owner::Framework, |_| alarm);
+        // Only destructors run after the wheel has gone. They get a key that names nothing.
+        added.unwrap_or(WheelKey { deadline, serial: u64::MAX })
+    }
+
+    pub(crate) fn remove_alarm(&self, key: WheelKey) -> Option<Alarm> {
+        self.inbox().remove_alarm(key)
+    }
+}
+
+fn calling(driver: Key, tag: u64) -> Alarm {
+    Alarm::of(move || Local::of_task().drive(driver, Call::Tagged(tag)))
 }
 
 impl Period {
@@ -236,25 +232,6 @@ impl Period {
     }
 }
 
-struct Once<T: Send + 'static, F> {
-    completer: Completer<T>,
-    task: F,
-}
-
-impl<T: Send + 'static, F: FnOnce() -> T> TimerTask for Once<T, F> {
-    fn run(self: Box<Self>, _: &Local) {
-        fulfil(self.completer, self.task);
-    }
-
-    fn filed_under(&self, key: WheelKey) -> bool {
-        self.completer.withdraw_with(withdrawal(key))
-    }
-
-    fn refuse(self: Box<Self>, error: Error) {
-        self.completer.fail(error);
-    }
-}
-
 struct Periodic<F> {
     completer: Completer<()>,
     promise: Promise<()>,
@@ -263,23 +240,34 @@ struct Periodic<F> {
     task: F,
 }
 
-impl<F: FnMut(&Promise<()>) + 'static> TimerTask for Periodic<F> {
-    fn run(mut self: Box<Self>, local: &Local) {
+impl<F: FnMut(&Promise<()>) + Send + 'static> Periodic<F> {
+    fn arm(
+        self: Box<Self>,
+        inbox: &Inbox,
+        owner: Owner,
+    ) -> Result<WheelKey, (Error, impl Sized + use<F>)> {
+        inbox.add_alarm(self.deadline, owner, move |key| {
+            self.completer.withdraw_with(withdrawal(key));
+            Alarm::once(|| self.run())
+        })
+    }
+
+    fn run(mut self: Box<Self>) {
         if self.completer.is_cancelled() {
             return;
         }
-        if let Err(error) = unwind::logged("a periodic task", || (self.task)(&self.promise)) {
-            return self.refuse(error);
+        match unwind::logged("a periodic task", || (self.task)(&self.promise)) {
+            Ok(()) => {
+                self.deadline = self.period.after(self.deadline);
+                let (local, promise) = (Local::of_task(), self.promise.clone());
+                // A cancellation until now has withdrawn only the old key.
+                if let Ok(key) = self.arm(local.inbox(), Owner::Framework)
+                    && promise.is_done()
+                {
+                    local.remove_alarm(key);
+                }
+            }
+            Err(error) => _ = self.completer.fail(error),
         }
-        self.deadline = self.period.after(self.deadline);
-        local.file_timer_task(self.deadline, self);
-    }
-
-    fn filed_under(&self, key: WheelKey) -> bool {
-        self.completer.withdraw_with(withdrawal(key))
-    }
-
-    fn refuse(self: Box<Self>, error: Error) {
-        self.completer.fail(error);
     }
 }

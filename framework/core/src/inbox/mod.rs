@@ -1,10 +1,11 @@
-//! An event loop's queue of tasks, and the wake-up that goes with it.
+//! An event loop's queue of tasks and its timers, and the wake-up that goes with them.
 //!
 //! One flag under the queue's lock, `awake`, says that the loop will look here again before it
 //! blocks. Whoever sets it owes the loop a wake-up, and only the loop clears it, on finding the
 //! queue empty. So a burst shares one wake-up, none is lost, and a loop that is busy with I/O
 //! alone never touches the lock.
 
+mod alarms;
 mod task_list;
 
 use std::cell::{Cell, RefCell};
@@ -12,9 +13,13 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
 
+use alarms::Alarms;
+pub(crate) use alarms::{Alarm, Owner};
+
 use crate::platform::with_thread_state;
 use crate::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use crate::sync::{Mutex, MutexGuard};
+use crate::time::Instant;
 use crate::{Error, ErrorKind, Result};
 
 pub(crate) type TaskList = task_list::TaskList<Inbox>;
@@ -32,6 +37,9 @@ pub(crate) struct Inbox {
     started: Apart<AtomicU64>,
     /// A copy of `closed` for the loop's own tasks, which can trust it: only the loop closes.
     closing: AtomicBool,
+    alarms: Alarms,
+    /// When a shutdown must be over. It passes the tasks, or a long queue would put it off.
+    shutdown_deadline: AtomicU64,
 }
 
 /// Keeps what one thread writes all the time off the cache lines that others read.
@@ -40,20 +48,11 @@ struct Apart<T>(T, #[expect(dead_code)] [u8; 64]);
 #[derive(Default)]
 struct State {
     tasks: TaskList,
-    /// Changes to the wheel. They pass the tasks, so that a timer cannot miss its turn.
-    timer_changes: TaskList,
     awake: bool,
     closed: bool,
     waker: Option<Waker>,
     submitted: u64,
     started_at_least: u64,
-}
-
-/// Which of the two lists.
-#[derive(Clone, Copy)]
-pub(crate) enum Lane {
-    Tasks,
-    TimerChanges,
 }
 
 /// The inbox whose loop runs on this thread.
@@ -75,7 +74,7 @@ impl Serving {
 }
 
 impl Inbox {
-    pub(crate) fn new(name: String, does_io: bool, max_pending: usize) -> Self {
+    pub(crate) fn new(name: String, does_io: bool, max_pending: usize, max_timers: usize) -> Self {
         Self {
             name,
             does_io,
@@ -84,6 +83,8 @@ impl Inbox {
             state: Apart(Mutex::new(State { awake: true, ..State::default() }), [0; 64]),
             started: Apart(AtomicU64::new(0), [0; 64]),
             closing: AtomicBool::new(false),
+            alarms: Alarms::new(max_timers),
+            shutdown_deadline: AtomicU64::new(u64::MAX),
         }
     }
 
@@ -91,41 +92,38 @@ impl Inbox {
     /// if the loop has gone.
     #[inline]
     pub(crate) fn push(&self, task: impl FnOnce() + Send + 'static) -> bool {
-        self.push_on(Lane::Tasks, |_| task())
+        self.push_with(|_| task())
     }
 
     #[inline]
-    pub(crate) fn push_on(&self, lane: Lane, task: impl FnOnce(&Self) + Send + 'static) -> bool {
+    pub(crate) fn push_with(&self, task: impl FnOnce(&Self) + Send + 'static) -> bool {
         let state = self.state.0.lock();
         if state.closed {
             drop(state);
             return false;
         }
-        self.enqueue(state, lane, task);
+        self.enqueue(state, task);
         true
     }
 
     /// Queues a user's task. A refusal hands it back, so that its promise can fail with the
     /// reason before it is dropped.
     #[inline]
-    pub(crate) fn submit<F>(&self, lane: Lane, task: F) -> Result<(), (Error, F)>
+    pub(crate) fn submit<F>(&self, task: F) -> Result<(), (Error, F)>
     where
         F: FnOnce() + Send + 'static,
     {
         let mut state = self.state.0.lock();
         if state.submitted - state.started_at_least >= self.max_pending {
-            drop(state);
-            let started = self.started.0.load(Ordering::Relaxed);
-            state = self.state.0.lock();
-            state.started_at_least = state.started_at_least.max(started);
+            state.started_at_least = state.started_at_least.max(self.started.0.peek());
         }
         if state.closed || state.submitted - state.started_at_least >= self.max_pending {
             return Err((if state.closed { self.gone() } else { self.full() }, task));
         }
         state.submitted += 1;
-        self.enqueue(state, lane, move |inbox| {
+        self.enqueue(state, move |inbox| {
             let started = &inbox.started.0;
-            started.store(started.load(Ordering::Relaxed) + 1, Ordering::Relaxed);
+            started.poke(started.peek() + 1);
             task();
         });
         Ok(())
@@ -135,13 +133,9 @@ impl Inbox {
     fn enqueue(
         &self,
         mut state: MutexGuard<'_, State>,
-        lane: Lane,
         task: impl FnOnce(&Inbox) + Send + 'static,
     ) {
-        match lane {
-            Lane::Tasks => state.tasks.push(task),
-            Lane::TimerChanges => state.timer_changes.push(task),
-        }
+        state.tasks.push(task);
         if !state.awake {
             self.wake(state);
         }
@@ -158,34 +152,48 @@ impl Inbox {
         }
     }
 
+    /// Has the loop look at its deadlines again. Its own thread does so before it blocks anyway.
+    fn wake_from_afar(&self) {
+        if !Serving::current().serves(self) {
+            let state = self.state.0.lock();
+            if !state.awake {
+                self.wake(state);
+            }
+        }
+    }
+
+    /// The task that announces a shutdown comes after this, and wakes the loop.
+    pub(crate) fn set_shutdown_deadline(&self, deadline: Instant) {
+        self.shutdown_deadline.poke(deadline.as_nanos());
+    }
+
+    #[inline]
+    pub(crate) fn shutdown_deadline(&self) -> Instant {
+        Instant::from_nanos(self.shutdown_deadline.peek())
+    }
+
     pub(crate) fn set_waker(&self, waker: Waker) {
         self.state.0.lock().waker = Some(waker);
     }
 
-    /// Moves everything queued into the loop's own lists, which must have been run. If there is
+    /// Moves everything queued into the loop's own list, which must have been run. If there is
     /// nothing, returns false, and the next submission wakes the loop.
-    pub(crate) fn take(&self, tasks: &mut TaskList, timer_changes: &mut TaskList) -> bool {
+    pub(crate) fn take(&self, tasks: &mut TaskList) -> bool {
+        tasks.recycle();
         let mut state = self.state.0.lock();
-        exchange(&mut state.tasks, tasks);
-        exchange(&mut state.timer_changes, timer_changes);
-        state.awake = !(tasks.is_empty() && timer_changes.is_empty());
+        std::mem::swap(&mut state.tasks, tasks);
+        state.awake = !tasks.is_empty();
         if !state.awake {
-            let State { tasks: queued, timer_changes: queued_changes, .. } = &mut *state;
-            for list in [queued, queued_changes, tasks, timer_changes] {
-                list.shrink_to(IDLE_BYTES);
-            }
+            state.tasks.shrink_to(IDLE_BYTES);
+            tasks.shrink_to(IDLE_BYTES);
         }
         state.awake
-    }
-
-    pub(crate) fn take_timer_changes(&self, timer_changes: &mut TaskList) {
-        exchange(&mut self.state.0.lock().timer_changes, timer_changes);
     }
 
     /// Refuses all further work, unless some is queued.
     pub(crate) fn close_if_empty(&self) -> bool {
         let mut state = self.state.0.lock();
-        state.closed |= state.tasks.is_empty() && state.timer_changes.is_empty();
+        state.closed |= state.tasks.is_empty();
         state.closed
     }
 
@@ -218,11 +226,6 @@ impl Inbox {
         let message = format!("event loop {name} has {max_pending} tasks waiting (max_tasks)");
         Error::new(ErrorKind::Overloaded, message)
     }
-}
-
-fn exchange(queued: &mut TaskList, spent: &mut TaskList) {
-    spent.recycle();
-    std::mem::swap(queued, spent);
 }
 
 /// Fails on a thread that serves sockets: blocking there would stall them all.

@@ -6,8 +6,7 @@ use std::time::Duration;
 
 use super::{Context, Handler};
 use crate::channel::Trigger;
-use crate::event_loop::{Alarm, Call, Key, Local, Period, contained};
-use crate::inbox::Lane;
+use crate::event_loop::{Call, Key, Local, Period, contained};
 use crate::time::Instant;
 use crate::{Completer, Promise, Result};
 
@@ -24,7 +23,7 @@ impl<H: Handler> Context<'_, H> {
     pub fn execute(&mut self, task: impl FnOnce(&mut H, &mut Context<H>) -> Result<()> + 'static) {
         self.start(once(task), Completer::NONE, true, |local, key, tag| {
             let run = move || Local::of_task().drive(key, Call::Tagged(tag));
-            local.inbox().submit(Lane::Tasks, run).map_err(|(error, _)| error)?;
+            local.inbox().submit(run).map_err(|(error, _)| error)?;
             Ok(Trigger::Task)
         });
     }
@@ -103,9 +102,9 @@ impl<H: Handler> Context<'_, H> {
         let (completer, promise) = self.event_loop().promise();
         self.start(errand, completer, owed, |local, channel, tag| {
             period.map(Period::check).transpose()?;
-            local.check_timer_limit()?;
+
             let deadline = Instant::now() + delay;
-            let key = local.add_alarm(deadline, Alarm::Driver(channel, tag));
+            let key = local.add_users_alarm(deadline, channel, tag)?;
             Ok(Trigger::Timer { key, deadline, period })
         });
         promise

@@ -168,7 +168,7 @@ impl<T: Send + 'static> Cell<T> {
         }
         if !state.is_pending() && !std::mem::replace(&mut state.notifying, true) {
             drop(state);
-            Notification::send(self.clone());
+            Notification::send(self);
         }
         ticket
     }
@@ -212,7 +212,7 @@ impl<T: Send + 'static> Cell<T> {
         drop(state);
         // Listeners are queued first, so that they precede whatever a waiter submits next.
         if notify {
-            Notification::send(self.clone());
+            Notification::send(self);
         }
         if let Some(wakers) = wakers {
             wakers.into_values().for_each(Waker::wake);

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::cell::Cell;
-use crate::inbox::{Inbox, Lane};
+use crate::inbox::Inbox;
 use crate::platform::{self, with_thread_state};
 use crate::unwind;
 
@@ -18,9 +18,9 @@ pub(super) struct Notification<T: Send + 'static>(Option<Arc<Cell<T>>>);
 
 impl<T: Send + 'static> Notification<T> {
     #[inline]
-    pub(super) fn send(cell: Arc<Cell<T>>) {
+    pub(super) fn send(cell: &Arc<Cell<T>>) {
         let notification = Self(Some(cell.clone()));
-        cell.home.push_on(Lane::Tasks, move |inbox| notification.run_on_loop(inbox));
+        cell.home.push_with(move |inbox| notification.run_on_loop(inbox));
     }
 
     #[inline]
@@ -30,7 +30,7 @@ impl<T: Send + 'static> Notification<T> {
         let release = inbox.is_open_to_its_loop();
         let finished = (0..LISTENERS_PER_TASK).any(|_| !run_next(cell, release));
         if let Some(cell) = self.0.take().filter(|_| !finished) {
-            Self::send(cell);
+            Self::send(&cell);
         }
     }
 }

@@ -98,3 +98,17 @@ macro_rules! integers {
 atomic!(AtomicBool(bool):);
 integers!(AtomicU8(u8), AtomicU16(u16), AtomicU32(u32), AtomicU64(u64), AtomicUsize(usize));
 integers!(AtomicI32(i32), AtomicI64(i64), AtomicIsize(isize));
+
+/// Relaxed access that is no preemption point: for a value that is written under a lock, where the
+/// simulator must not switch, and read in every turn of a loop.
+impl AtomicU64 {
+    #[inline]
+    pub(crate) fn peek(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn poke(&self, value: u64) {
+        self.0.store(value, Ordering::Relaxed);
+    }
+}

@@ -1,11 +1,13 @@
 //! The in-process workloads on a Tickwire event loop, with its default settings.
 
+use std::time::Duration;
+
 use in_process::{COUNT, Contestant, PROMISE_BATCH, await_recorded, long_delay, record};
-use tickwire::{EventLoop, EventLoopGroup, Promise};
+use tickwire::{EventLoop, EventLoopGroup, Timer};
 
 struct Tickwire {
     event_loop: EventLoop,
-    timers: Vec<Promise<()>>,
+    timers: Vec<Timer>,
 }
 
 impl Tickwire {
@@ -19,7 +21,7 @@ impl Contestant for Tickwire {
     fn timers(&mut self) {
         self.on_loop(|event_loop| {
             for (id, delay) in in_process::short_delays() {
-                event_loop.schedule(delay, move || record(id));
+                start_timer(event_loop, id, delay);
             }
         });
         await_recorded(COUNT);
@@ -27,7 +29,7 @@ impl Contestant for Tickwire {
 
     fn fill(&mut self) {
         self.timers = self.on_loop(|event_loop| {
-            (0..COUNT).map(|id| event_loop.schedule(long_delay(id), move || record(id))).collect()
+            (0..COUNT).map(|id| start_timer(event_loop, id, long_delay(id))).collect()
         });
     }
 
@@ -36,7 +38,7 @@ impl Contestant for Tickwire {
         self.timers = self.on_loop(|event_loop| {
             for (id, slot, delay) in in_process::replacements() {
                 assert!(timers[slot].cancel());
-                timers[slot] = event_loop.schedule(delay, move || record(id));
+                timers[slot] = start_timer(event_loop, id, delay);
                 record(id);
             }
             timers
@@ -54,6 +56,10 @@ impl Contestant for Tickwire {
         complete_promises(self.event_loop.clone(), 0);
         await_recorded(COUNT);
     }
+}
+
+fn start_timer(event_loop: &EventLoop, id: u64, delay: Duration) -> Timer {
+    event_loop.execute_after(delay, move || record(id)).expect("the loop has room")
 }
 
 fn complete_promises(event_loop: EventLoop, first: u64) {

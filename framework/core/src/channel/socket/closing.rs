@@ -10,7 +10,6 @@ use std::time::Duration;
 use super::{Socket, lost};
 use crate::channel::connection::SOCKET_CHECK;
 use crate::channel::{Core, Halt, Phase};
-use crate::event_loop::Alarm;
 use crate::time::{Backoff, Instant};
 use crate::{Error, ErrorKind};
 
@@ -124,6 +123,6 @@ impl Socket {
 }
 
 fn check_after(core: &mut Core, delay: Duration) {
-    let alarm = core.local.add_alarm(Instant::now() + delay, Alarm::Driver(core.key, SOCKET_CHECK));
+    let alarm = core.local.add_alarm(Instant::now() + delay, core.key, SOCKET_CHECK);
     core.extras().socket_check = Some(alarm);
 }
