@@ -180,11 +180,7 @@ impl Sim {
     /// Loses this share of the packets from one host to another. TCP sends them again, later.
     #[track_caller]
     pub fn set_loss(&self, from: &str, to: &str, probability: f64) {
-        self.inject(|world| {
-            let (from, to) = link(world, from, to)?;
-            Odds::new(probability)
-                .map(|_| Fault::Loss(from, to, (probability * 1e6).round() as u32))
-        });
+        self.on_share(from, to, probability, Fault::Loss);
     }
 
     /// Resets both ends of every connection between two hosts. Name one twice for its loopback.
@@ -202,13 +198,28 @@ impl Sim {
     }
 
     #[track_caller]
-    fn on_host(&self, host: &str, fault: impl FnOnce(HostId) -> Fault) {
+    pub(super) fn on_host(&self, host: &str, fault: impl FnOnce(HostId) -> Fault) {
         self.inject(|world| world.names.host(host).map(fault));
     }
 
     #[track_caller]
     fn on_link(&self, from: &str, to: &str, fault: impl FnOnce(HostId, HostId) -> Fault) {
         self.inject(|world| link(world, from, to).map(|(from, to)| fault(from, to)));
+    }
+
+    /// Injects a fault of a link that strikes a share of its packets, in parts per million.
+    #[track_caller]
+    pub(super) fn on_share(
+        &self,
+        from: &str,
+        to: &str,
+        probability: f64,
+        fault: impl FnOnce(HostId, HostId, u32) -> Fault,
+    ) {
+        self.inject(|world| {
+            let (from, to) = link(world, from, to)?;
+            Odds::new(probability).map(|_| fault(from, to, (probability * 1e6).round() as u32))
+        });
     }
 
     #[track_caller]

@@ -1,6 +1,8 @@
 //! The test's handle on its world.
 
 mod client;
+mod datagrams;
+mod disks;
 mod faults;
 
 use std::fmt::Display;
@@ -101,13 +103,15 @@ impl Sim {
     /// Takes chance out of the run, for a timeline that is the same on every seed.
     ///
     /// Every packet between hosts takes `latency`, nothing is split, socket buffers hold 256 KiB,
-    /// and each thread runs until it blocks, in the order in which they became ready.
+    /// and each thread runs until it blocks, in the order in which they became ready. A sync takes
+    /// `latency` too, and other calls on a disk take no time.
     #[track_caller]
     pub fn exact(&self, latency: Duration) {
         self.set_latency(latency..=latency);
         self.change(|world| {
             world.scheduler.run_in_order();
             world.tcp.make_plain();
+            world.disks.make_exact(nanos(latency));
             Ok(())
         });
     }

@@ -7,7 +7,7 @@ use slab::Slab;
 
 use super::host::HostId;
 use super::threads::ThreadKey;
-use super::{NEVER, Time, storm, tcp};
+use super::{NEVER, Time, storm, tcp, udp};
 
 /// Nothing is ever taken off the agenda: an action checks for itself that it still applies.
 #[derive(Clone, Copy)]
@@ -16,6 +16,7 @@ pub(super) enum Action {
     /// A stall has ended on this host.
     Release(HostId),
     Tcp(tcp::EndKey, tcp::Signal, u64),
+    Udp(udp::Step),
     Chaos(storm::Step),
 }
 

@@ -32,6 +32,16 @@ pub enum Family {
     Clock,
     /// Polls are interrupted, or report sockets that are not ready.
     Spurious,
+    /// A link delivers a share of its datagrams twice.
+    Duplicate,
+    /// A link holds a share of its datagrams back, while later ones pass.
+    Reorder,
+    /// A host's disk is slow.
+    SlowDisk,
+    /// A host's disk is full, or nearly.
+    FullDisk,
+    /// A host's reads, writes or syncs fail.
+    DiskError,
 }
 
 impl Family {
@@ -50,6 +60,11 @@ impl Family {
         Self::Stall,
         Self::Clock,
         Self::Spurious,
+        Self::Duplicate,
+        Self::Reorder,
+        Self::SlowDisk,
+        Self::FullDisk,
+        Self::DiskError,
     ];
 
     /// Whether it ends a process, and so suits only a host that can be restarted.
@@ -62,7 +77,8 @@ impl Family {
 ///
 /// Each seed turns about half of the allowed families on, and draws when, where and for how long
 /// each strikes, mostly just after traffic. The default allows every family that a process lives
-/// through, except [`Family::Descriptors`].
+/// through, except those that make its own calls fail: [`Family::Descriptors`],
+/// [`Family::FullDisk`] and [`Family::DiskError`].
 ///
 /// ```
 /// # use std::time::Duration;
@@ -81,7 +97,8 @@ pub struct Chaos {
 
 impl Default for Chaos {
     fn default() -> Self {
-        let everyday = |family: &&Family| !family.is_fatal() && **family != Family::Descriptors;
+        let failing = [Family::Descriptors, Family::FullDisk, Family::DiskError];
+        let everyday = |family: &&Family| !family.is_fatal() && !failing.contains(family);
         Family::ALL.iter().filter(everyday).copied().fold(Self::none(), Self::with)
     }
 }

@@ -24,11 +24,15 @@ pub enum Class {
     Workload,
     /// The key behind the program's random numbers.
     Entropy,
+    /// Which datagrams a faulty link loses, repeats or holds back.
+    Datagram,
+    /// How long a disk takes, how it lists a directory, and what it keeps through a power cut.
+    Disk,
     /// Whether, when and where faults of one family strike.
     Fault(Family),
 }
 
-const FIRST_FAULT: usize = 6;
+const FIRST_FAULT: usize = 8;
 const STREAMS: usize = FIRST_FAULT + Family::ALL.len();
 
 impl Class {
@@ -41,6 +45,8 @@ impl Class {
             Self::Segmentation => 3,
             Self::Workload => 4,
             Self::Entropy => 5,
+            Self::Datagram => 6,
+            Self::Disk => 7,
             Self::Fault(family) => FIRST_FAULT + family as usize,
         }
     }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::choices::Odds;
+use super::disk::DiskFault;
 use super::host::HostId;
 use super::names::Resolver;
 use super::trace::EventKind;
@@ -58,6 +59,12 @@ pub enum Fault {
     Loss(HostId, HostId, u32),
     /// Every connection between two hosts is reset.
     Reset(HostId, HostId),
+    /// This many in a million datagrams from the first host to the second arrive twice.
+    Duplicate(HostId, HostId, u32),
+    /// This many in a million datagrams from the first host to the second are held, up to a time.
+    Reorder(HostId, HostId, u32, Duration),
+    /// The host's disk fails, or is repaired.
+    Disk(HostId, DiskFault),
 }
 
 impl Fault {
@@ -87,6 +94,9 @@ impl Fault {
             | Rejoin(host)
             | Clog(host, ..)
             | Loss(host, ..)
+            | Duplicate(host, ..)
+            | Reorder(host, ..)
+            | Disk(host, _)
             | Reset(host, _) => host,
         }
     }
@@ -140,6 +150,11 @@ impl World {
                 self.links.edit(from, to, |link| link.loss = Odds::per_million(ppm))
             }
             Reset(a, b) => self.reset_connections(a, b),
+            Duplicate(from, to, ppm) => self.udp.set_duplication(from, to, Odds::per_million(ppm)),
+            Reorder(from, to, ppm, longest) => {
+                self.udp.set_reordering(from, to, Odds::per_million(ppm), longest)
+            }
+            Disk(host, fault) => self.inject_on_disk(host, fault),
         }
         self.scheduler.running_number = running;
     }

@@ -29,7 +29,7 @@ pub struct HostId(u32);
 pub struct Stats {
     /// Live threads, the main one included.
     pub threads: usize,
-    /// Open sockets, pollers and pollers' wakers.
+    /// Open sockets, files, pollers and pollers' wakers.
     pub descriptors: usize,
     /// How often its process has started.
     pub starts: u64,
@@ -211,6 +211,8 @@ impl World {
             return;
         }
         self.close_sockets(id);
+        self.close_udp_sockets(id);
+        self.close_files(id);
         self.close_pollers(id);
         self.kill_threads(id);
         let host = &mut self.hosts[id];
@@ -226,6 +228,7 @@ impl World {
         self.hosts[id].powered = false;
         self.forget_connections(id);
         self.end_process(id);
+        self.crash_disk(id);
     }
 
     pub(crate) fn handles_termination(&self, id: HostId) -> bool {

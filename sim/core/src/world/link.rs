@@ -84,6 +84,11 @@ impl Links {
         self.special.get(&(from, to)).map_or(Odds::NEVER, |link| link.loss)
     }
 
+    /// When the link has let go of all that it was given, which may be past.
+    pub(super) fn busy_until(&self, from: HostId, to: HostId) -> Time {
+        self.special.get(&(from, to)).map_or(0, |link| link.busy_until)
+    }
+
     /// When a packet of `bytes` that is sent now arrives.
     #[inline]
     pub(super) fn arrival(

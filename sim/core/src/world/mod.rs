@@ -1,4 +1,4 @@
-//! The simulated world: threads, hosts and the network between them.
+//! The simulated world: threads, hosts, their disks and the network between them.
 //!
 //! A run has one [`World`], on an OS thread of its own. Simulated threads reach it through
 //! [`with`], and must not switch, call users' code or drop users' values while they hold it.
@@ -12,6 +12,7 @@ mod agenda;
 pub(crate) mod chaos;
 pub(crate) mod choices;
 mod clock;
+pub(crate) mod disk;
 pub(crate) mod driver;
 pub(crate) mod fault;
 pub(crate) mod host;
@@ -25,6 +26,7 @@ mod storm;
 mod tcp;
 pub(crate) mod threads;
 pub(crate) mod trace;
+pub(crate) mod udp;
 pub(crate) mod verdict;
 
 use std::cell::RefCell;
@@ -74,6 +76,8 @@ pub(crate) struct World {
     pub(crate) names: names::Names,
     pub(crate) links: link::Links,
     pub(crate) tcp: tcp::Tcp,
+    udp: udp::Udp,
+    pub(crate) disks: disk::Disks,
     pollers: SlotMap<poller::PollerKey, poller::Poller>,
     storm: storm::Storm,
     pub(crate) panics: panics::Panics,
@@ -125,6 +129,8 @@ impl World {
             names: names::Names::default(),
             links: link::Links::default(),
             tcp: tcp::Tcp::new(&mut choices),
+            udp: udp::Udp::default(),
+            disks: disk::Disks::default(),
             pollers: SlotMap::with_key(),
             storm: storm::Storm::default(),
             panics: panics::Panics::default(),
@@ -162,6 +168,7 @@ impl World {
                 Action::Alarm(thread) => self.ring_alarm(thread),
                 Action::Release(host) => self.release_held(host),
                 Action::Tcp(end, signal, value) => self.tcp_signal(end, signal, value),
+                Action::Udp(step) => self.udp_step(step),
                 Action::Chaos(step) => self.storm_step(step),
             }
         }

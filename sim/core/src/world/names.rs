@@ -5,7 +5,8 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::ops::RangeInclusive;
 
 use super::host::HostId;
 use super::trace::EventKind;
@@ -13,6 +14,9 @@ use super::{Time, World};
 
 const V4_BASE: u32 = Ipv4Addr::new(10, 0, 0, 1).to_bits();
 const V6_BASE: u128 = Ipv6Addr::new(0xfd00, 0, 0, 0, 0, 0, 0, 1).to_bits();
+
+/// Linux's default `ip_local_port_range`.
+pub(super) const EPHEMERAL: RangeInclusive<u16> = 32768..=60999;
 
 pub(crate) fn v4_address(host: HostId) -> IpAddr {
     Ipv4Addr::from_bits(V4_BASE + host.index() as u32).into()
@@ -29,6 +33,32 @@ pub(super) fn source_address(host: HostId, to: IpAddr) -> IpAddr {
         IpAddr::V6(_) if to.is_loopback() => to,
         IpAddr::V4(_) => v4_address(host),
         IpAddr::V6(_) => v6_address(host),
+    }
+}
+
+/// Where what is sent to `address` goes.
+pub(super) fn destination(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
+        address => address,
+    }
+}
+
+/// How an IPv6 socket sees `address`.
+pub(super) fn mapped(address: SocketAddr) -> SocketAddr {
+    match address {
+        SocketAddr::V4(v4) => (v4.ip().to_ipv6_mapped(), v4.port()).into(),
+        SocketAddr::V6(_) => address,
+    }
+}
+
+/// Whether a socket bound to `bound` gets what is sent to `address`.
+pub(super) fn covers(bound: IpAddr, only_v6: bool, address: IpAddr) -> bool {
+    match bound.to_canonical() {
+        IpAddr::V4(bound) if bound.is_unspecified() => address.is_ipv4(),
+        IpAddr::V6(bound) if bound.is_unspecified() => address.is_ipv6() || !only_v6,
+        bound => bound == address,
     }
 }
 

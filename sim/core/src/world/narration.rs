@@ -47,6 +47,8 @@ impl Trace {
             ShutDown { connection } => format!("#{connection} shuts down writing"),
             Closed { connection } => format!("#{connection} is closed"),
             Lost { connection } => format!("#{connection} loses a packet"),
+            Udp(udp) => udp.describe(&event.data),
+            Disk(disk) => disk.describe(&event.data),
             Broken { connection, error } => format!("#{connection} fails: {error}"),
         }
     }
@@ -87,6 +89,13 @@ impl Trace {
             Loss(from, to, ppm) => {
                 format!("{} loses {}% of packets", link(from, to), f64::from(ppm) / 1e4)
             }
+            Duplicate(from, to, ppm) => {
+                format!("{} repeats {}% of datagrams", link(from, to), f64::from(ppm) / 1e4)
+            }
+            Reorder(from, to, ppm, _) => {
+                format!("{} holds back {}% of datagrams", link(from, to), f64::from(ppm) / 1e4)
+            }
+            Disk(host, fault) => fault.describe(name(host)),
             Reset(a, b) => format!("connections between {} and {} are reset", name(a), name(b)),
         }
     }

@@ -9,10 +9,11 @@ use std::io;
 use slotmap::{SlotMap, new_key_type};
 use tickwire::platform::{Event, Readiness};
 
-use super::World;
 use super::host::HostId;
-use super::tcp::{EndKey, ListenerKey};
+use super::tcp::{EndKey, ListenerKey, Tcp};
 use super::threads::{Scheduler, ThreadKey};
+use super::udp::{Udp, UdpKey};
+use super::{Time, World};
 
 /// As on the OS backend. The rest wait for the next poll.
 const EVENTS_PER_POLL: usize = 1024;
@@ -36,6 +37,24 @@ pub(super) struct Poller {
 pub(super) enum Source {
     Stream(EndKey),
     Listener(ListenerKey),
+    Udp(UdpKey),
+}
+
+impl Source {
+    /// Its watch and its readiness, if it is still open.
+    #[inline(always)]
+    fn inspect<'a>(
+        self,
+        tcp: &'a mut Tcp,
+        udp: &'a mut Udp,
+        now: Time,
+    ) -> Option<(&'a mut Watch, Readiness)> {
+        match self {
+            Self::Stream(key) => tcp.inspect_stream(key, now),
+            Self::Listener(key) => tcp.inspect_listener(key),
+            Self::Udp(key) => udp.inspect(key),
+        }
+    }
 }
 
 /// Who wants to hear of a source's edges.
@@ -144,7 +163,8 @@ impl World {
         key: PollerKey,
         token: usize,
     ) -> io::Result<()> {
-        let (watch, readiness) = self.tcp.inspect(source, self.now).ok_or_else(bad_descriptor)?;
+        let (watch, readiness) =
+            source.inspect(&mut self.tcp, &mut self.udp, self.now).ok_or_else(bad_descriptor)?;
         if watch.registration.is_some() {
             return Err(io::Error::from_raw_os_error(libc::EEXIST));
         }
@@ -157,7 +177,10 @@ impl World {
 
     /// Whether `source` is closed or has any of `wanted`. If not, its next edge wakes the running thread.
     pub(super) fn is_ready_or_watch(&mut self, source: Source, wanted: Readiness) -> bool {
-        let Some((watch, readiness)) = self.tcp.inspect(source, self.now) else { return true };
+        let Some((watch, readiness)) = source.inspect(&mut self.tcp, &mut self.udp, self.now)
+        else {
+            return true;
+        };
         let ready = readiness.intersects(wanted | Readiness::ERROR | Readiness::WRITE_CLOSED);
         if !ready && !watch.waiters.contains(&self.scheduler.running) {
             watch.waiters.push(self.scheduler.running);
@@ -182,7 +205,11 @@ impl World {
         while events.len() - before < EVENTS_PER_POLL
             && let Some(source) = poller.edges.pop_front()
         {
-            let Some((watch, mut readiness)) = self.tcp.inspect(source, self.now) else { continue };
+            let Some((watch, mut readiness)) =
+                source.inspect(&mut self.tcp, &mut self.udp, self.now)
+            else {
+                continue;
+            };
             watch.queued = false;
             if std::mem::take(&mut watch.spurious) {
                 readiness |= Readiness::READABLE | Readiness::WRITABLE;
@@ -213,8 +240,9 @@ impl World {
     }
 
     pub(super) fn report_spuriously(&mut self, host: HostId) {
-        for source in self.hosts[host].ports.sources() {
-            if let Some((watch, _)) = self.tcp.inspect(source, self.now) {
+        let udp = self.udp.sockets_of(host).into_iter().map(Source::Udp);
+        for source in self.hosts[host].ports.sources().into_iter().chain(udp) {
+            if let Some((watch, _)) = source.inspect(&mut self.tcp, &mut self.udp, self.now) {
                 watch.spurious = true;
                 watch.edge(source, &mut self.pollers, &mut self.scheduler);
             }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use super::chaos::{Chaos, Family};
 use super::choices::{Class, Odds};
+use super::disk::DiskFault;
 use super::fault::Fault;
 use super::host::HostId;
 use super::trace::EventKind;
@@ -28,6 +29,8 @@ pub(super) enum Step {
 
 pub(super) struct Storm {
     fronts: Vec<Front>,
+    /// Families of UDP and disks, which draw nothing until the run uses those.
+    dormant: Vec<(Family, Option<Vec<HostId>>)>,
     repairs: Vec<(u32, Fault)>,
     /// Numbers each step on the agenda, so that one that no longer applies finds no match.
     tickets: u32,
@@ -69,6 +72,7 @@ impl Default for Storm {
     fn default() -> Self {
         Self {
             fronts: Vec::new(),
+            dormant: Vec::new(),
             repairs: Vec::new(),
             tickets: 0,
             calm_ticket: None,
@@ -94,26 +98,44 @@ impl World {
                 false => self.names.host(name),
             };
             let hosts = names.as_ref().map(|names| names.iter().map(find).collect()).transpose()?;
-            let class = Class::Fault(*family);
-            if self.choices.chance(class, Odds::one_in(2)) {
-                let persistence =
-                    self.choices.pick(class, &[500_000, 750_000, 900_000].map(Odds::per_million));
-                let reach = self.choices.pick(class, &[4096, 256, 64, 16]);
-                let (family, trigger) = (*family, u64::MAX);
-                self.storm.fronts.push(Front {
-                    family,
-                    hosts,
-                    persistence,
-                    reach,
-                    trigger,
-                    lag: 0,
-                    focus: None,
-                    ticket: 0,
-                });
-                self.aim(self.storm.fronts.len() - 1);
-            }
+            self.raise_front(*family, hosts);
         }
         Ok(())
+    }
+
+    /// Draws whether the family is on, and its rates.
+    fn raise_front(&mut self, family: Family, hosts: Option<Vec<HostId>>) {
+        let is_dormant = match family {
+            Family::Duplicate | Family::Reorder => self.udp.is_unused(),
+            Family::SlowDisk | Family::FullDisk | Family::DiskError => self.disks.is_unused(),
+            _ => false,
+        };
+        if is_dormant {
+            return self.storm.dormant.push((family, hosts));
+        }
+        let class = Class::Fault(family);
+        if self.choices.chance(class, Odds::one_in(2)) {
+            let persistence =
+                self.choices.pick(class, &[500_000, 750_000, 900_000].map(Odds::per_million));
+            let reach = self.choices.pick(class, &[4096, 256, 64, 16]);
+            self.storm.fronts.push(Front {
+                family,
+                hosts,
+                persistence,
+                reach,
+                trigger: u64::MAX,
+                lag: 0,
+                focus: None,
+                ticket: 0,
+            });
+            self.aim(self.storm.fronts.len() - 1);
+        }
+    }
+
+    pub(super) fn raise_dormant_fronts(&mut self) {
+        for (family, hosts) in std::mem::take(&mut self.storm.dormant) {
+            self.raise_front(family, hosts);
+        }
     }
 
     pub(crate) fn restartable(&self, name: &str) -> Result<HostId, String> {
@@ -132,6 +154,7 @@ impl World {
             return;
         }
         self.storm.fronts.clear();
+        self.storm.dormant.clear();
         self.storm.next_trigger = u64::MAX;
         self.emit(HostId::TEST, EventKind::Calm);
         for (_, repair) in std::mem::take(&mut self.storm.repairs) {
@@ -224,8 +247,10 @@ impl World {
     fn suits(&self, front: &Front, host: HostId) -> bool {
         use Family::*;
         match (&front.hosts, front.family) {
+            (_, Duplicate | Reorder) if !self.udp.is_used_by(host) => false,
+            (_, SlowDisk | FullDisk | DiskError) if !self.disks.is_used_by(host) => false,
             (Some(hosts), _) => hosts.contains(&host),
-            (None, Partition | Reset | Clog | Loss) => true,
+            (None, Partition | Reset | Clog | Loss | Duplicate | Reorder) => true,
             (None, family) if family.is_fatal() => self.hosts[host].main.is_some(),
             (None, _) => host != HostId::TEST,
         }
@@ -274,6 +299,7 @@ impl World {
         use Fault::*;
         let Strike { host, other, outage, variant, size } = *strike;
         let short = Duration::from_nanos(outage.min(SHORT_OUTAGE));
+        let share = 1_000_000 * (variant as u32 + 1) / 6;
         let sign = if variant % 2 == 0 { 1 } else { -1 };
         Some(match family {
             Family::Partition | Family::Reset | Family::Clog | Family::Loss if host == other => {
@@ -290,6 +316,16 @@ impl World {
             Family::Clog => (Clog(host, other, short), None),
             Family::Loss => {
                 (Loss(host, other, 50_000 * (variant as u32 + 1)), Some(Loss(host, other, 0)))
+            }
+            Family::Duplicate | Family::Reorder if host == other => return None,
+            Family::Duplicate => (Duplicate(host, other, share), Some(Duplicate(host, other, 0))),
+            Family::Reorder => (
+                Reorder(host, other, share, Duration::from_nanos(SHORT_OUTAGE)),
+                Some(Reorder(host, other, 0, Duration::ZERO)),
+            ),
+            Family::SlowDisk | Family::FullDisk | Family::DiskError => {
+                let [fault, repair] = DiskFault::devise(family, variant, size, short);
+                (Disk(host, fault), Some(Disk(host, repair)))
             }
             _ if self.hosts[host].process.is_none() => return None,
             Family::Kill => (Kill(host), Some(Restart(host))),

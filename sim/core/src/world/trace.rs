@@ -7,8 +7,10 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use super::Time;
+use super::disk::DiskEvent;
 use super::fault::Fault;
 use super::host::HostId;
+use super::udp::UdpEvent;
 
 /// A recorded run keeps this many of its latest events.
 const KEPT_EVENTS: usize = 1 << 20;
@@ -85,6 +87,10 @@ pub enum EventKind {
     Lost { connection: u32 },
     /// The connection is refused, is reset or times out.
     Broken { connection: u32, error: io::ErrorKind },
+    /// Something happens to a UDP socket or a datagram.
+    Udp(UdpEvent),
+    /// Something happens on the disk.
+    Disk(DiskEvent),
 }
 
 /// The events of a recorded run. It prints as a timeline.

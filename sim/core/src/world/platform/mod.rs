@@ -1,5 +1,6 @@
 //! The world as a Tickwire platform.
 
+mod datagrams;
 mod files;
 mod sockets;
 

@@ -8,7 +8,8 @@ use std::task::{Wake, Waker};
 use std::time::Duration;
 
 use tickwire::platform::{
-    Direction, Event, Listener, Network, Poller, Readiness, SocketOptions, Source, Stream, Wait,
+    DatagramSocket, Direction, Event, Listener, Network, Poller, Readiness, SocketOptions, Source,
+    Stream, UdpOptions, Wait,
 };
 use tickwire::time::Instant;
 
@@ -20,7 +21,7 @@ use crate::world::{NEVER, RunId, World, nanos, with};
 
 /// Makes a system call: another thread may run first, and a killed process has no descriptors.
 #[inline(always)]
-fn call<T>(run: RunId, body: impl FnOnce(&mut World) -> io::Result<T>) -> io::Result<T> {
+pub(super) fn call<T>(run: RunId, body: impl FnOnce(&mut World) -> io::Result<T>) -> io::Result<T> {
     // A killed thread's every step takes the slow path.
     match run.with(World::preemptible_step) {
         Some(false) => {}
@@ -38,11 +39,11 @@ fn pause_before_call() -> io::Result<()> {
 
 #[cold]
 fn outside_run() -> io::Error {
-    io::Error::other("a simulated socket was used outside its run")
+    io::Error::other("a simulated socket or file was used outside its run")
 }
 
 /// Closes a descriptor. It never unwinds, since it is called from destructors.
-fn close(run: RunId, body: impl FnOnce(&mut World)) {
+pub(super) fn close(run: RunId, body: impl FnOnce(&mut World)) {
     run.with(|world| {
         if world.verdict.is_none() {
             body(world);
@@ -88,10 +89,10 @@ impl Network for Simulated {
 
     fn bind_udp(
         &self,
-        _: SocketAddr,
-        _: &tickwire::platform::UdpOptions,
-    ) -> io::Result<Box<dyn tickwire::platform::DatagramSocket>> {
-        Err(io::ErrorKind::Unsupported.into())
+        address: SocketAddr,
+        options: &UdpOptions,
+    ) -> io::Result<Box<dyn DatagramSocket>> {
+        super::datagrams::bind(address, options)
     }
 
     fn resolve(&self, host: &str) -> io::Result<Vec<IpAddr>> {
@@ -189,7 +190,7 @@ struct StreamHandle {
     local: SocketAddr,
 }
 
-fn register(
+pub(super) fn register(
     run: RunId,
     source: poller::Source,
     poller: &dyn Poller,
@@ -203,7 +204,7 @@ fn register(
     }
 }
 
-fn wait_for(
+pub(super) fn wait_for(
     run: RunId,
     source: poller::Source,
     direction: Direction,

@@ -18,6 +18,14 @@ const LEAST_RECEIVE_BUFFER: usize = 2304;
 /// Twice the usual `net.core.wmem_max` and `rmem_max`.
 const MOST_BUFFER: usize = 425_984;
 
+pub(in crate::world) fn send_buffer_for(asked: usize) -> usize {
+    asked.saturating_mul(2).clamp(LEAST_SEND_BUFFER, MOST_BUFFER)
+}
+
+pub(in crate::world) fn receive_buffer_for(asked: usize) -> usize {
+    asked.saturating_mul(2).clamp(LEAST_RECEIVE_BUFFER, MOST_BUFFER)
+}
+
 /// The system's side of an end.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum State {
@@ -148,11 +156,8 @@ impl End {
 
     /// Begins the handshake, with the given buffers unless the options have others.
     pub(super) fn open(&mut self, owner: Owner, (send, receive): (usize, usize)) {
-        let size = |asked: usize, least| asked.saturating_mul(2).clamp(least, MOST_BUFFER);
-        self.send_buffer =
-            self.options.send_buffer.map_or(send, |asked| size(asked, LEAST_SEND_BUFFER));
-        self.receive_buffer =
-            self.options.receive_buffer.map_or(receive, |asked| size(asked, LEAST_RECEIVE_BUFFER));
+        self.send_buffer = self.options.send_buffer.map_or(send, send_buffer_for);
+        self.receive_buffer = self.options.receive_buffer.map_or(receive, receive_buffer_for);
         self.reset_on_close = self.options.linger.is_some_and(|linger| linger.as_secs() == 0);
         (self.state, self.owner) = (State::Opening, owner);
     }

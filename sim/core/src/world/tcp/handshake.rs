@@ -1,24 +1,17 @@
 //! Opening a connection.
 
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::rc::Rc;
 
 use tickwire::platform::SocketOptions;
 
 use super::end::{End, Owner, State};
 use super::{Connection, EndKey, Signal};
+use crate::world::names::mapped;
 use crate::world::poller::Source;
 use crate::world::trace::EventKind;
 use crate::world::{NEVER, World, names};
-
-/// How an IPv6 socket sees `address`.
-fn mapped(address: SocketAddr) -> SocketAddr {
-    match address {
-        SocketAddr::V4(v4) => (v4.ip().to_ipv6_mapped(), v4.port()).into(),
-        SocketAddr::V6(_) => address,
-    }
-}
 
 impl World {
     /// Starts to connect, and gives the new end with its address.
@@ -28,11 +21,7 @@ impl World {
         options: &SocketOptions,
     ) -> io::Result<(EndKey, SocketAddr)> {
         let host = self.scheduler.running_host;
-        let ip = match address.ip().to_canonical() {
-            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
-            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
-            ip => ip,
-        };
+        let ip = names::destination(address.ip());
         let to = SocketAddr::new(ip, address.port());
         let seen = |plain| if address.is_ipv6() { mapped(plain) } else { plain };
         let port = self.ephemeral_port(host, Some(seen(to)))?;

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::rc::Rc;
 
 use slotmap::new_key_type;
@@ -12,6 +12,7 @@ use super::EndKey;
 use super::end::Owner;
 use crate::world::World;
 use crate::world::host::HostId;
+use crate::world::names::covers;
 use crate::world::poller::{Watch, bad_descriptor};
 use crate::world::trace::EventKind;
 
@@ -39,15 +40,6 @@ impl Listener {
     /// Linux lets one more wait than was asked for.
     pub(super) fn is_full(&self) -> bool {
         self.backlog.len() > self.options.backlog.min(LONGEST_BACKLOG) as usize
-    }
-}
-
-/// Whether a socket bound to `bound` gets what is sent to `address`.
-fn covers(bound: IpAddr, only_v6: bool, address: IpAddr) -> bool {
-    match bound.to_canonical() {
-        IpAddr::V4(bound) if bound.is_unspecified() => address.is_ipv4(),
-        IpAddr::V6(bound) if bound.is_unspecified() => address.is_ipv6() || !only_v6,
-        bound => bound == address,
     }
 }
 

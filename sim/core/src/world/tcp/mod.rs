@@ -20,6 +20,7 @@ mod transfer;
 use slotmap::{SlotMap, new_key_type};
 use tickwire::platform::Readiness;
 
+pub(super) use end::{receive_buffer_for, send_buffer_for};
 pub(super) use listener::ListenerKey;
 pub(super) use ports::Ports;
 
@@ -110,17 +111,20 @@ impl Tcp {
         (self.send_buffer, self.receive_buffer, self.splitting) = (BUFFER, BUFFER, Odds::NEVER);
     }
 
-    /// The watch and the readiness of a source that is still open.
+    /// The watch and the readiness of an end that is still open.
     #[inline(always)]
-    pub(super) fn inspect(&mut self, source: Source, now: Time) -> Option<(&mut Watch, Readiness)> {
-        match source {
-            Source::Stream(key) => {
-                let (end, peer) = self.connections.get_mut(key.connection)?.ends(key);
-                let readiness = end.readiness(peer, now);
-                end.is_owned().then_some((&mut end.watch, readiness))
-            }
-            Source::Listener(key) => self.listeners.get_mut(key).map(Listener::inspect),
-        }
+    pub(super) fn inspect_stream(
+        &mut self,
+        key: EndKey,
+        now: Time,
+    ) -> Option<(&mut Watch, Readiness)> {
+        let (end, peer) = self.connections.get_mut(key.connection)?.ends(key);
+        let readiness = end.readiness(peer, now);
+        end.is_owned().then_some((&mut end.watch, readiness))
+    }
+
+    pub(super) fn inspect_listener(&mut self, key: ListenerKey) -> Option<(&mut Watch, Readiness)> {
+        self.listeners.get_mut(key).map(Listener::inspect)
     }
 
     #[inline(always)]

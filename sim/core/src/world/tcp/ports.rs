@@ -8,11 +8,9 @@ use std::ops::RangeInclusive;
 use super::end::State;
 use super::{ConnectionKey, EndKey, ListenerKey};
 use crate::world::host::HostId;
+use crate::world::names::EPHEMERAL;
 use crate::world::poller::Source;
 use crate::world::{SECOND, Time, World};
-
-/// Linux's default `ip_local_port_range`.
-const EPHEMERAL: RangeInclusive<u16> = 32768..=60999;
 
 const TIME_WAIT: Time = 60 * SECOND;
 
