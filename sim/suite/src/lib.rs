@@ -20,6 +20,7 @@
 #![forbid(unsafe_code)]
 
 mod backend;
+pub mod dictation;
 mod logs;
 mod peer;
 mod recorder;
