@@ -97,7 +97,7 @@ impl<T> Wheel<T> {
 
     /// A wheel that starts now, with the 1 ms tick of an event loop.
     pub(crate) fn of_milliseconds() -> Self {
-        Self::new(Instant::now(), Duration::from_millis(1), 64).expect("the settings are valid")
+        Self::new(Instant::now(), Duration::from_millis(1), 256).expect("the settings are valid")
     }
 
     /// Adds a timer.
@@ -177,7 +177,9 @@ impl<T> Wheel<T> {
         let mut timers: Vec<_> = overdue.map(|(key, v)| Timer { key, value: Some(v) }).collect();
         timers.extend(self.due.drain(..));
         for mut slot in self.levels.drain(..).flat_map(|level| level.slots).flatten() {
-            timers.extend(slot.drain());
+            let mut filed = Vec::new();
+            slot.empty_into(&mut filed);
+            timers.append(&mut filed);
         }
         (self.levels_in_use, self.len) = (0, 0);
         timers.sort_unstable_by_key(|timer| timer.key);
@@ -266,19 +268,24 @@ impl<T> Wheel<T> {
     fn advance(&mut self, first: Place, tick: u64) {
         self.elapsed = tick;
         let Some(mut slot) = self.vacate(first) else { return };
-        let mut due = Vec::from(std::mem::take(&mut self.due));
-        for timer in slot.drain() {
-            match self.place_of(timer.key.deadline) {
-                Some(place) => self.file(place, timer),
-                None => due.push(timer),
-            }
-        }
-        due.sort_by_key(|timer| timer.key.deadline);
-        self.due = due.into();
+        let mut timers = Vec::from(std::mem::take(&mut self.due));
+        slot.empty_into(&mut timers);
         self.spare = Some(slot).filter(|slot| slot.is_worth_keeping());
+        timers.retain_mut(|timer| {
+            // A slot of the lowest level is one tick.
+            let later = if first.0 == 0 { None } else { self.place_of(timer.key.deadline) };
+            if let Some(place) = later
+                && timer.value.is_some()
+            {
+                self.file(place, Timer { key: timer.key, value: timer.value.take() });
+            }
+            timer.value.is_some()
+        });
+        timers.sort_by_cached_key(|timer| timer.key.deadline);
+        self.due = timers.into();
     }
 
-    #[inline]
+    #[inline(always)]
     fn note_departure(&mut self) {
         self.len -= 1;
         while self.due.pop_front_if(|timer| timer.value.is_none()).is_some() {}
