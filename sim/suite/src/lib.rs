@@ -22,6 +22,8 @@
 mod backend;
 pub mod dictation;
 mod logs;
+#[cfg(doctest)]
+mod manual;
 mod peer;
 mod recorder;
 mod rig;

@@ -1,4 +1,5 @@
 //! The framework's behaviour, a module for each topic. It is one binary, so that it links once.
 
+mod readme;
 mod scenarios;
 mod tasks;

@@ -1,0 +1,13 @@
+//! Compiles and runs the manual's Rust blocks as doctests.
+
+macro_rules! pages {
+    ($($page:ident: $file:literal),* $(,)?) => {$(
+        #[doc = include_str!(concat!("../../../docs/", $file))]
+        mod $page {}
+    )*};
+}
+
+pages! {
+    pipelines: "pipelines.md",
+    promises_and_tasks: "promises-and-tasks.md",
+}
