@@ -9,6 +9,7 @@
 pub mod atomic;
 mod condvar;
 mod contention;
+mod host_local;
 pub mod mpsc;
 mod mutex;
 pub(crate) mod primitive;
@@ -17,5 +18,6 @@ mod rwlock;
 pub use std::sync::{Arc, Weak};
 
 pub use condvar::{Condvar, WaitTimeoutResult};
+pub use host_local::HostLocal;
 pub use mutex::{Mutex, MutexGuard};
 pub use rwlock::{RwLock, RwLockReadGuard, RwLockWriteGuard};

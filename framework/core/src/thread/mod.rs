@@ -7,12 +7,14 @@
 //! ```
 
 mod handle;
+mod local;
 mod spawn;
 
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
 pub use handle::{Thread, ThreadId, current, park, park_timeout};
+pub use local::ThreadLocal;
 pub use spawn::{Builder, JoinHandle, spawn};
 
 use crate::platform::{self, Wait};

@@ -1,7 +1,10 @@
 //! The variables that steer a test.
 
-use std::env;
+use std::num::NonZeroUsize;
 use std::ops::Range;
+use std::{env, thread};
+
+use super::worker;
 
 /// Which seeds to run.
 #[derive(Debug, PartialEq)]
@@ -21,6 +24,17 @@ pub(super) fn selection(seeds: u64) -> Result<Selection, String> {
         }
         None => Selection::Sweep(range.unwrap_or(0..seeds)),
     })
+}
+
+/// How many workers may run at once.
+pub(super) fn jobs() -> Result<usize, String> {
+    let asked = read("TICKWIRE_JOBS", "a number of processes from 1 up", |text| text.parse().ok())?;
+    Ok(asked.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get))
+}
+
+/// Which of its test's sweeps this process serves, if it is a worker.
+pub(super) fn worker() -> Result<Option<u32>, String> {
+    read(worker::VARIABLE, "to be unset: it is the simulator's own", |text| text.parse().ok())
 }
 
 fn read<T>(

@@ -33,7 +33,7 @@ pub struct Failure {
     pub faults: Vec<String>,
     /// The timeline's last lines.
     pub last_events: Vec<String>,
-    /// The command that replays it, for a test.
+    /// A command that replays it, for the caller to fill in. The report then ends with it.
     pub replay: Option<String>,
 }
 
@@ -61,8 +61,12 @@ impl fmt::Display for Failure {
         let recent = self.faults.len().saturating_sub(SHOWN_FAULTS);
         list(f, "faults", &self.faults[recent..], self.faults.len())?;
         list(f, "last events", &self.last_events, self.last_events.len())?;
-        self.replay.iter().try_for_each(|command| writeln!(f, "\nreplay with:\n  {command}"))
+        self.replay.iter().try_for_each(|command| f.write_str(&replay_section(command)))
     }
+}
+
+pub(super) fn replay_section(command: &str) -> String {
+    format!("\nreplay with:\n  {command}\n")
 }
 
 fn list(f: &mut fmt::Formatter<'_>, title: &str, shown: &[String], total: usize) -> fmt::Result {

@@ -3,15 +3,15 @@
 use std::cell::Cell;
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{fmt, panic, thread};
+use std::{fmt, thread};
 
-use super::Failure;
+use super::{Failure, divergence};
 use crate::world::choices::Feed;
 use crate::world::driver::{self, Plan};
 use crate::world::{Limits, SECOND, nanos};
-use crate::{Record, Sim, Trace};
+use crate::{Cause, Record, Sim, Trace};
 
 type Body<T> = Arc<dyn Fn(&Sim) -> tickwire::Result<T> + Send + Sync>;
 
@@ -56,7 +56,12 @@ pub struct Sweep {
 impl<T: Send + 'static> Simulation<T> {
     /// A simulation whose `body` runs as the main thread of the host `"test"`.
     pub fn new(body: impl Fn(&Sim) -> tickwire::Result<T> + Send + Sync + 'static) -> Self {
-        let limits = Limits { steps: 50_000_000, time: 30 * 86_400 * SECOND, stack_size: 1 << 20 };
+        let limits = Limits {
+            steps: 50_000_000,
+            time: 30 * 86_400 * SECOND,
+            stack_size: 1 << 20,
+            real_time: Duration::from_secs(10),
+        };
         Self { body: Arc::new(body), limits, seeds: 100 }
     }
 
@@ -82,6 +87,14 @@ impl<T: Send + 'static> Simulation<T> {
         self
     }
 
+    /// Fails a run in which a thread goes this long, in real time, between two steps. That is an
+    /// endless loop, or a wait for something real. 10 s by default. Linux only.
+    #[must_use]
+    pub fn real_time_limit(mut self, limit: Duration) -> Self {
+        self.limits.real_time = limit;
+        self
+    }
+
     /// The stack size of simulated threads in bytes. 1 MiB by default, and at least 64 KiB.
     #[must_use]
     pub fn stack_size(mut self, bytes: usize) -> Self {
@@ -92,11 +105,17 @@ impl<T: Send + 'static> Simulation<T> {
     /// Runs one seed. If it fails, it is run again to record the events for the report.
     pub fn run(&self, seed: u64) -> Run<T> {
         let first = self.execute(self.plan(Feed::Seed(seed), false));
-        if first.result.is_ok() {
-            return first;
-        }
+        let Err(mut failure) = first.result else { return first };
         let second = self.record(seed);
-        if second.digest == first.digest && second.result.is_err() { second } else { first }
+        if second.digest == first.digest && second.result.is_err() {
+            return second;
+        }
+        let [one, other] = [second, self.record(seed)]
+            .map(|run| divergence::timeline(&run.trace.unwrap_or_default()));
+        failure.cause = Cause::Nondeterminism;
+        failure.message =
+            format!("{}\n\n{}", failure.message, divergence::describe(&[&one, &other]));
+        Run { result: Err(failure), ..first }
     }
 
     /// Runs one seed, and keeps its events and decisions.
@@ -125,12 +144,12 @@ impl<T: Send + 'static> Simulation<T> {
     }
 
     pub(super) fn plan(&self, feed: Feed, recording: bool) -> Plan {
-        Plan { feed, limits: self.limits, recording, loud: false }
+        Plan { feed, limits: self.limits, recording, loud: false, alone: false }
     }
 
     pub(super) fn execute(&self, plan: Plan) -> Run<T> {
         let body = self.body.clone();
-        let seed = if let Feed::Seed(seed) = plan.feed { seed } else { 0 };
+        let seed = plan.feed.seed();
         let run = move || {
             let value = Rc::new(Cell::new(None));
             let slot = value.clone();
@@ -138,9 +157,7 @@ impl<T: Send + 'static> Simulation<T> {
                 driver::run(plan, move || body(&Sim::current()).map(|value| slot.set(Some(value))));
             (value.take(), verdict, record)
         };
-        // std keeps the keys of its hash maps for each thread, so only a fresh one starts alike.
-        let (value, verdict, record) =
-            thread::spawn(run).join().unwrap_or_else(|payload| panic::resume_unwind(payload));
+        let (value, verdict, record) = on_fresh_thread(run);
         let trace = verdict.trace.map(|trace| *trace);
         let result = match verdict.problem {
             Some(problem) => Err(Failure::new(seed, problem, verdict.elapsed, trace.as_ref())),
@@ -154,6 +171,22 @@ impl<T: Send + 'static> Simulation<T> {
             record: record.map(|record| *record),
         }
     }
+}
+
+/// std keeps the keys of its hash maps for each thread, so only a fresh one starts alike.
+fn on_fresh_thread<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> T {
+    let slot = Arc::new(Mutex::new(None));
+    let theirs = slot.clone();
+    let thread = thread::spawn(move || {
+        let value = body();
+        *theirs.lock().expect("nobody panics with it") = Some(value);
+    });
+    #[cfg(glibc)]
+    crate::world::linux::join_watched(thread);
+    #[cfg(not(glibc))]
+    let _ = thread.join();
+    let value = slot.lock().expect("nobody panics with it").take();
+    value.expect("the simulator itself panicked")
 }
 
 impl<T> Run<T> {

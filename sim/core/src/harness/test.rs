@@ -1,7 +1,10 @@
 //! A simulation as a `cargo test` test.
 
+use std::cell::Cell;
+
+use super::campaign::Campaign;
 use super::environment::{self, Selection};
-use super::{Failure, Simulation};
+use super::{Simulation, Sweep, worker};
 use crate::world::choices::Feed;
 use crate::world::driver::Plan;
 
@@ -30,14 +33,14 @@ macro_rules! test_name {
 
 impl TestName {
     /// The name that the test harness knows it by.
-    fn path(&self) -> String {
+    pub(super) fn path(&self) -> String {
         match self.module.split_once("::") {
             Some((_crate, module)) => format!("{module}::{}", self.function),
             None => self.function.to_owned(),
         }
     }
 
-    fn replay_command(&self, seed: u64) -> String {
+    pub(super) fn replay_command(&self, seed: u64) -> String {
         let package = self.package.map(|package| format!(" -p {package}")).unwrap_or_default();
         format!("TICKWIRE_SEED={seed} cargo test{package} -- --exact {} --nocapture", self.path())
     }
@@ -47,26 +50,47 @@ impl Simulation {
     /// Runs the seeds that the environment asks for, or else the simulation's own. This is what
     /// [`#[tickwire_sim::test]`](crate::test) calls.
     ///
+    /// A sweep runs in worker processes. Each runs the test of this name again, up to this call.
+    ///
     /// # Panics
     ///
     /// With the report of the lowest seed that fails, or if a variable is not valid.
     #[track_caller]
     pub fn test(&self, name: TestName) {
-        let failure = match environment::selection(self.seeds) {
-            Ok(Selection::Replay(seed)) => self.show(seed),
-            Ok(Selection::Sweep(seeds)) => self.sweep(seeds).failure,
-            Err(message) => panic!("{message}"),
-        };
-        if let Some(mut failure) = failure {
-            failure.replay = Some(name.replay_command(failure.seed));
-            panic!("{failure}");
+        if let Err(report) = self.try_test(name) {
+            panic!("{report}");
         }
     }
 
-    /// Runs one seed, and prints its timeline.
-    fn show(&self, seed: u64) -> Option<Failure> {
+    fn try_test(&self, name: TestName) -> Result<(), String> {
+        thread_local! {
+            /// How many sweeps this test has begun.
+            static SWEEPS: Cell<u32> = const { Cell::new(0) };
+        }
+        let number = SWEEPS.replace(SWEEPS.get() + 1);
+        match environment::worker()? {
+            Some(served) if served == number => worker::serve(self),
+            Some(_) => return Ok(()),
+            None => {}
+        }
+        let jobs = environment::jobs()?;
+        match environment::selection(self.seeds)? {
+            Selection::Replay(seed) => self.show(seed),
+            Selection::Sweep(seeds) => {
+                let Sweep { passed, digest, elapsed, .. } =
+                    Campaign::new(name, number, seeds).run(jobs)?;
+                println!(
+                    "{passed} seeds passed, in {elapsed:.1?} of simulated time; digest {digest:016x}"
+                );
+                Ok(())
+            }
+        }
+    }
+
+    /// Runs one seed in this process, where a debugger can see it, and prints its timeline.
+    fn show(&self, seed: u64) -> Result<(), String> {
         let run = self.execute(Plan { loud: true, ..self.plan(Feed::Seed(seed), true) });
         println!("{}seed {seed}: digest {:016x}", run.trace.unwrap_or_default(), run.digest);
-        run.result.err()
+        run.result.map_err(|failure| failure.to_string())
     }
 }

@@ -102,6 +102,13 @@ pub(crate) enum Feed {
     Record(Box<Record>),
 }
 
+impl Feed {
+    /// The seed, or zero under another feed.
+    pub(crate) fn seed(&self) -> u64 {
+        if let Self::Seed(seed) = self { *seed } else { 0 }
+    }
+}
+
 pub(crate) struct Choices {
     feed: Feed,
     /// Made on first use, since most runs touch few of them.
@@ -122,9 +129,8 @@ impl Choices {
         }
     }
 
-    /// The seed, or zero under another feed.
     pub(crate) fn seed(&self) -> u64 {
-        if let Feed::Seed(seed) = self.feed { seed } else { 0 }
+        self.feed.seed()
     }
 
     pub(crate) fn take_record(&mut self) -> Option<Box<Record>> {

@@ -1,7 +1,5 @@
 //! Each host's own clocks.
 
-use std::time::{Duration, SystemTime};
-
 use super::choices::{Choices, Class};
 use super::{NEVER, SECOND, Time, World};
 
@@ -86,9 +84,9 @@ impl World {
         self.hosts[self.scheduler.running_host].clock.read(self.now)
     }
 
-    pub(super) fn local_wall(&self) -> SystemTime {
-        let wall = self.hosts[self.scheduler.running_host].clock.wall(self.now);
-        SystemTime::UNIX_EPOCH + Duration::from_nanos(wall)
+    /// Its wall clock, since 1970.
+    pub(super) fn local_wall(&self) -> Time {
+        self.hosts[self.scheduler.running_host].clock.wall(self.now)
     }
 
     /// The world's time at which the running thread's host reads `reading`.

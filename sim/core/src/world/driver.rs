@@ -5,7 +5,7 @@ use super::host::HostId;
 use super::threads::{Fiber, Turn};
 use super::trace::Tracer;
 use super::verdict::{Cause, Verdict};
-use super::{Limits, World, panics, with};
+use super::{Limits, World, logs, panics, with};
 
 /// How to run.
 #[derive(Clone)]
@@ -16,6 +16,9 @@ pub(crate) struct Plan {
     pub(crate) recording: bool,
     /// Let a panic print itself, with its backtrace.
     pub(crate) loud: bool,
+    /// No other thread of the process takes locks meanwhile.
+    #[cfg_attr(not(interpose), expect(dead_code))]
+    pub(crate) alone: bool,
 }
 
 /// Runs `test` as the main thread of the host "test". The calling OS thread must be a fresh one.
@@ -24,9 +27,16 @@ pub(crate) fn run(
     test: impl FnOnce() -> tickwire::Result<()> + 'static,
 ) -> (Verdict, Option<Box<Record>>) {
     panics::install_hook();
+    #[cfg(glibc)]
+    super::linux::prepare(&plan);
+    let _logs = logs::capture();
     let choices = Choices::new(plan.feed, plan.recording);
     let mut world = World::new(choices, Tracer::new(plan.recording), plan.limits);
     world.panics.loud = plan.loud;
+    #[cfg(interpose)]
+    {
+        world.futexes.alone = plan.alone;
+    }
     world.add_host("test", None).expect("the first name is free");
     world.start_process(
         HostId::TEST,

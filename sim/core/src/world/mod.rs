@@ -17,6 +17,9 @@ pub(crate) mod driver;
 pub(crate) mod fault;
 pub(crate) mod host;
 pub(crate) mod link;
+#[cfg(glibc)]
+pub(crate) mod linux;
+mod logs;
 pub(crate) mod names;
 mod narration;
 pub(crate) mod panics;
@@ -60,6 +63,9 @@ pub(crate) struct Limits {
     pub(crate) steps: u64,
     pub(crate) time: Time,
     pub(crate) stack_size: usize,
+    /// How long a thread may run between two steps.
+    #[cfg_attr(not(glibc), expect(dead_code))]
+    pub(crate) real_time: Duration,
 }
 
 pub(crate) struct World {
@@ -81,6 +87,9 @@ pub(crate) struct World {
     pollers: SlotMap<poller::PollerKey, poller::Poller>,
     storm: storm::Storm,
     pub(crate) panics: panics::Panics,
+    spans: logs::Spans,
+    #[cfg(interpose)]
+    futexes: linux::futex::Futexes,
     verdict: Option<verdict::Verdict>,
 }
 
@@ -134,6 +143,9 @@ impl World {
             pollers: SlotMap::with_key(),
             storm: storm::Storm::default(),
             panics: panics::Panics::default(),
+            spans: logs::Spans::default(),
+            #[cfg(interpose)]
+            futexes: linux::futex::Futexes::default(),
             verdict: None,
             choices,
             tracer,

@@ -18,9 +18,6 @@ use super::{Time, World};
 /// As on the OS backend. The rest wait for the next poll.
 const EVENTS_PER_POLL: usize = 1024;
 
-/// What a thread in a poll waits for.
-pub(super) const WAITING: &str = "I/O or a task";
-
 new_key_type! { pub(super) struct PollerKey; }
 
 pub(super) struct Poller {

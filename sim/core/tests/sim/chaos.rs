@@ -31,7 +31,7 @@ fn echo_with_retries() -> Result<()> {
     Ok(())
 }
 
-fn service(sim: &Sim, chaos: Chaos) -> Result<()> {
+pub(crate) fn service(sim: &Sim, chaos: Chaos) -> Result<()> {
     sim.host("server", || {
         while echo().is_err() {
             sleep(ms(100));
@@ -42,7 +42,7 @@ fn service(sim: &Sim, chaos: Chaos) -> Result<()> {
     sim.client("client", echo_with_retries).wait()
 }
 
-fn everything() -> Chaos {
+pub(crate) fn everything() -> Chaos {
     Family::ALL.iter().copied().fold(Chaos::none(), Chaos::with)
 }
 

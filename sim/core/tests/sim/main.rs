@@ -3,7 +3,11 @@
 mod chaos;
 mod hosts;
 mod links;
+mod locals;
+#[cfg(interpose)]
+mod plain_rust;
 mod reports;
+mod sweeps;
 mod tcp;
 mod threads;
 mod wire;

@@ -8,7 +8,7 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use tickwire::platform::{Clock, Entropy, Join, Platform, ProcessState, Signals, Spawner, Wait};
 use tickwire::time::Instant;
@@ -44,7 +44,7 @@ impl Clock for Simulated {
 
     fn wall(&self) -> SystemTime {
         self.now();
-        with(|world| world.local_wall())
+        SystemTime::UNIX_EPOCH + Duration::from_nanos(with(|world| world.local_wall()))
     }
 }
 
@@ -82,9 +82,8 @@ impl Spawner for Simulated {
         stack_size: Option<usize>,
         body: Box<dyn FnOnce() + Send>,
     ) -> io::Result<Box<dyn Join>> {
-        let usual = with(|world| world.limits.stack_size);
         // The world's own work runs on this stack too, so it is never made smaller.
-        let stack = Stack::new(stack_size.map_or(usual, |size| size.max(usual)))?;
+        let stack = with(|world| Stack::new(world.limits.stack_size.max(stack_size.unwrap_or(0))))?;
         let thread = with(|world| {
             let host = world.scheduler.running_host;
             let process = world.hosts[host].process.clone().filter(|_| !world.scheduler.dying);

@@ -153,7 +153,7 @@ impl World {
         let deadline = if until == NEVER { NEVER } else { self.when_local(until) };
         let outcome = self.try_poll(key, events, deadline <= self.now);
         if outcome.is_none() {
-            self.block(deadline, Wait::new(poller::WAITING));
+            self.block(deadline, Wait::new("I/O or a task"));
         }
         outcome
     }

@@ -27,15 +27,23 @@ pub(crate) fn preempt() {
 /// The slow path of a step.
 #[inline(never)]
 pub(in crate::world) fn give_way(preemptible: bool) {
+    if is_killed_giving_way(preemptible) {
+        die();
+    }
+}
+
+/// Switches if the schedule says so, and says whether the thread has just been killed.
+#[inline(always)]
+fn is_killed_giving_way(preemptible: bool) -> bool {
     let (was_dying, switch, dying) = with(|world| {
         let was_dying = world.scheduler.dying;
         (was_dying, !was_dying && world.should_switch(preemptible), world.scheduler.dying)
     });
     if was_dying {
         linger(1);
-    } else if dying || (switch && suspend()) {
-        die();
+        return false;
     }
+    dying || (switch && suspend())
 }
 
 pub(in crate::world) fn yield_now() {
@@ -145,4 +153,42 @@ fn linger(calls: u32) {
 pub(in crate::world) fn abandon() -> ! {
     fiber::leave(Turn::Abandoned);
     unreachable!("an abandoned thread is never resumed")
+}
+
+/// A step for a caller that must not unwind. If it is killed here, it is abandoned.
+#[cfg(interpose)]
+pub(in crate::world) fn step_without_unwinding() {
+    if with(World::step) && is_killed_giving_way(false) {
+        abandon();
+    }
+}
+
+/// As [`wait_until`], to a reading of the host's clock, for a caller that must not unwind. If it is
+/// killed meanwhile, it calls `on_kill` and is abandoned.
+#[cfg(interpose)]
+pub(in crate::world) fn wait_without_unwinding(
+    until: Time,
+    wait: Wait,
+    mut done: impl FnMut(&mut World) -> bool,
+    on_kill: impl FnOnce(&mut World),
+) {
+    // A destructor's sleep returns at once, but it does need its locks.
+    let was_dying = with(|world| world.scheduler.dying);
+    if was_dying && until != NEVER {
+        return linger(WAIT_WEIGHT);
+    }
+    let mut must_wait = |world: &mut World| {
+        let deadline = world.when_local(until);
+        let waits = !done(world) && deadline > world.now;
+        if waits {
+            world.block(deadline, wait);
+        }
+        waits
+    };
+    while with(&mut must_wait) {
+        if suspend() && !was_dying {
+            with(on_kill);
+            abandon();
+        }
+    }
 }

@@ -90,6 +90,11 @@ impl Fiber {
     }
 }
 
+/// How many threads this process has left without unwinding them.
+pub(crate) fn abandoned() -> usize {
+    ABANDONED.load(Ordering::Relaxed)
+}
+
 /// Whether the caller is a simulated thread.
 #[inline]
 pub(crate) fn is_simulated() -> bool {

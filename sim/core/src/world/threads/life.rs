@@ -41,6 +41,7 @@ impl World {
             killed,
             unwinding: false,
             calls_since_killed: 0,
+            spans: Vec::new(),
         });
         if killed {
             self.scheduler.doomed.push_back(key);

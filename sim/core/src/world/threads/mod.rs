@@ -9,19 +9,20 @@ mod life;
 mod schedule;
 
 use std::collections::VecDeque;
+use std::path::Path;
 use std::sync::Arc;
 use std::task::Waker;
 
 use slotmap::{SlotMap, new_key_type};
 use tickwire::platform::{ProcessState, Wait};
 
-pub(crate) use fiber::is_simulated;
 pub(super) use fiber::{Fiber, Stack, Turn};
+pub(crate) use fiber::{abandoned, is_simulated};
 
 use super::choices::{Choices, Class, Odds};
 use super::host::HostId;
 use super::verdict::Waiting;
-use super::{Action, NEVER, Time, World, poller};
+use super::{Action, NEVER, Time, World};
 
 new_key_type! { pub(crate) struct ThreadKey; }
 
@@ -46,6 +47,8 @@ pub(crate) struct Thread {
     pub(super) unwinding: bool,
     /// How often it has come back to the platform since it was killed.
     calls_since_killed: u32,
+    /// The `tracing` spans that it has entered.
+    pub(super) spans: Vec<u64>,
 }
 
 #[derive(Clone, Copy)]
@@ -77,7 +80,7 @@ pub(crate) struct Scheduler {
     /// Whether the next thread is drawn from those that are ready, or is the oldest.
     shuffled: bool,
     /// Calls to the platform so far.
-    steps: u64,
+    pub(super) steps: u64,
     /// The step at which the running thread next leaves the fast path.
     next_check: u64,
     next_review: u64,
@@ -214,14 +217,17 @@ impl World {
     }
 
     pub(super) fn waiting_threads(&self) -> Vec<Waiting> {
+        let sources = Path::new(file!()).ancestors().nth(2).expect("this is in world/threads");
         let describe = |key: &ThreadKey| {
             let thread = &self.scheduler.threads[*key];
             let state = match thread.state {
                 State::Runnable => "is running".into(),
                 State::Held => "is paused or stalled".into(),
-                // The place of a poll is the simulator's own.
-                State::Blocked(Wait { what: poller::WAITING, .. }) => {
-                    format!("waits for {}", poller::WAITING)
+                // A place in the simulator itself would tell nothing.
+                State::Blocked(Wait { what, location })
+                    if Path::new(location.file()).starts_with(sources) =>
+                {
+                    format!("waits for {what}")
                 }
                 State::Blocked(wait) => format!("waits for {} at {}", wait.what, wait.location),
             };

@@ -42,6 +42,10 @@ impl World {
                 self.scheduler.last_idle = self.scheduler.steps;
                 continue;
             } else {
+                #[cfg(interpose)]
+                if self.recheck_futexes() {
+                    continue;
+                }
                 self.fail_idle(last_turn);
                 continue;
             };

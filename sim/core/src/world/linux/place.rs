@@ -1,0 +1,44 @@
+//! Failing a run for something that cannot be simulated, and saying where it was done.
+
+use std::backtrace::Backtrace;
+use std::path;
+
+use crate::world::World;
+use crate::world::verdict::Cause;
+
+/// Frames of these crates lie between the program and the call that gave it away.
+const LIBRARIES: [&str; 7] = ["std", "core", "alloc", "mio", "socket2", "libc", "tickwire_sim"];
+
+/// The paths of std and of dependencies hold one of these.
+const FOREIGN_SOURCES: [&str; 3] = ["/rustc/", "/rustlib/src/", "/registry/src/"];
+
+impl World {
+    /// While the world is held, libc is the real one, so the backtrace can take its locks.
+    #[cold]
+    pub(super) fn refuse(&mut self, what: &str, advice: &str) {
+        if !self.scheduler.dying {
+            let place = place_in(&Backtrace::force_capture().to_string());
+            self.fail(Cause::Unsupported, format!("{what}{}\n{advice}", place.unwrap_or_default()));
+        }
+    }
+}
+
+/// The innermost line of the program's own source, or its innermost function if there are no lines.
+fn place_in(backtrace: &str) -> Option<String> {
+    let lines = || backtrace.lines().map(str::trim);
+    let is_library = |source: &str| {
+        let simulator = concat!(env!("CARGO_MANIFEST_DIR"), "/src");
+        FOREIGN_SOURCES.iter().any(|part| source.contains(part))
+            || path::absolute(source).is_ok_and(|source| source.starts_with(simulator))
+    };
+    let mut sources = lines().filter_map(|line| line.strip_prefix("at "));
+    if let Some(source) = sources.find(|source| source.contains(".rs:") && !is_library(source)) {
+        return Some(format!(", at {source}"));
+    }
+    let mut functions = lines().filter_map(|line| Some(line.split_once(": ")?.1));
+    let function = functions.find(|function| {
+        let owner = function.trim_start_matches(['<', '&']).split_once("::");
+        owner.is_some_and(|(owner, _)| !LIBRARIES.contains(&owner))
+    });
+    function.map(|function| format!(", in {function}"))
+}

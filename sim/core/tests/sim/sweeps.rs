@@ -1,0 +1,166 @@
+//! The test attribute as its user meets it. The ignored tests here are the specimens.
+
+use std::env;
+use std::hint::black_box;
+use std::process::Command;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use tickwire::Result;
+use tickwire_sim::{Sim, Simulation, test_name};
+
+use crate::chaos::{everything, service};
+
+/// Runs one of this binary's tests, and gives whether it passed, and what it printed.
+fn run(test: &str, variables: &[(&str, &str)]) -> (bool, String) {
+    let output = Command::new(env::current_exe().unwrap())
+        .args(["--exact", &format!("sweeps::{test}"), "--include-ignored", "--nocapture"])
+        .env_clear()
+        .envs(variables.iter().copied())
+        .output()
+        .unwrap();
+    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}
+
+#[track_caller]
+fn fails(test: &str, variables: &[(&str, &str)], expected: &[&str]) -> String {
+    let (passed, output) = run(test, variables);
+    assert!(!passed && expected.iter().all(|text| output.contains(text)), "{output}");
+    output
+}
+
+#[tickwire_sim::test(seeds = 300)]
+#[ignore = "a specimen"]
+fn fails_now_and_then(sim: &Sim) {
+    println!("about to check {}", sim.seed());
+    assert!(sim.seed() % 100 != 71, "an unlucky seed");
+}
+
+#[test]
+fn the_lowest_failing_seed_is_reported_with_a_command_that_replays_it() {
+    let command =
+        "TICKWIRE_SEED=71 cargo test -p tickwire-sim -- --exact sweeps::fails_now_and_then";
+    for jobs in ["1", "4"] {
+        let expected = ["seed 71 failed", "an unlucky seed", "about to check 71", command];
+        fails("fails_now_and_then", &[("TICKWIRE_JOBS", jobs)], &expected);
+    }
+    fails(
+        "fails_now_and_then",
+        &[("TICKWIRE_SEED", "71")],
+        &["seed 71: digest", "an unlucky seed"],
+    );
+    fails("fails_now_and_then", &[("TICKWIRE_SEEDS", "100..200")], &["seed 171 failed"]);
+    let (passed, output) = run("fails_now_and_then", &[("TICKWIRE_SEEDS", "71")]);
+    assert!(passed && output.contains("71 seeds passed"), "{output}");
+}
+
+#[test]
+fn a_malformed_variable_is_named() {
+    for (name, value) in
+        [("TICKWIRE_SEED", "x"), ("TICKWIRE_SEEDS", "9..3"), ("TICKWIRE_JOBS", "0")]
+    {
+        fails(
+            "fails_now_and_then",
+            &[(name, value)],
+            &[&format!("{name}=\"{value}\" is not valid")],
+        );
+    }
+}
+
+#[tickwire_sim::test(seeds = 130)]
+#[ignore = "a specimen"]
+fn weathers_everything(sim: &Sim) -> Result<()> {
+    service(sim, everything())
+}
+
+#[test]
+fn digests_are_equal_in_this_process_and_in_any_number_of_workers() {
+    let here = Simulation::new(|sim| service(sim, everything())).sweep(0..130).unwrap();
+    for jobs in ["1", "3"] {
+        let (passed, output) = run("weathers_everything", &[("TICKWIRE_JOBS", jobs)]);
+        assert!(passed && output.contains(&format!("digest {:016x}", here.digest)), "{output}");
+    }
+}
+
+static RUNS: AtomicU64 = AtomicU64::new(0);
+
+#[tickwire_sim::test]
+#[ignore = "a specimen"]
+fn counts_its_runs(sim: &Sim) {
+    sim.note(format_args!("run {}", RUNS.fetch_add(1, Ordering::Relaxed)));
+}
+
+#[test]
+fn runs_that_pass_but_differ_are_reported_with_the_first_differing_event() {
+    let expected =
+        ["seed 0 failed: two runs of this seed differed", "at event 3", "run 0\n", "run 2\n"];
+    fails("counts_its_runs", &[], &expected);
+}
+
+#[tickwire_sim::test]
+#[ignore = "a specimen"]
+fn fails_on_what_earlier_runs_left() {
+    assert!(RUNS.fetch_add(1, Ordering::Relaxed) < 5, "too many runs");
+}
+
+#[test]
+fn a_failure_that_a_fresh_process_does_not_repeat_gets_no_replay_command() {
+    let expected = ["two runs of this seed differed", "too many runs"];
+    let output = fails("fails_on_what_earlier_runs_left", &[("TICKWIRE_JOBS", "1")], &expected);
+    assert!(!output.contains("replay with"), "{output}");
+}
+
+fn recurse(depth: u64) -> u64 {
+    if depth == 0 { 0 } else { black_box([depth; 128])[0] + black_box(recurse(depth - 1)) }
+}
+
+#[tickwire_sim::test]
+#[ignore = "a specimen"]
+fn overflows(sim: &Sim) {
+    black_box(recurse(if sim.seed() == 9 { 4000 } else { 1 }));
+}
+
+#[tickwire_sim::test(seeds = 1, stack_size = 32 << 20)]
+fn a_larger_stack_can_be_set() {
+    black_box(recurse(4000));
+}
+
+#[tickwire_sim::test]
+#[ignore = "a specimen"]
+fn aborts(sim: &Sim) {
+    if sim.seed() == 4 {
+        std::process::abort();
+    }
+}
+
+#[test]
+fn an_overflow_or_an_abort_is_reported_with_its_seed() {
+    fails("overflows", &[], &["seed 9 failed", "SIGSEGV", "TICKWIRE_SEED=9"]);
+    fails("aborts", &[], &["seed 4 failed", "SIGABRT", "TICKWIRE_SEED=4"]);
+    if cfg!(glibc) {
+        fails("overflows", &[("TICKWIRE_SEED", "9")], &["seed 9: ", "stack overflow (stack_size)"]);
+        fails("aborts", &[("TICKWIRE_SEED", "4")], &["seed 4: a simulated thread aborted"]);
+    }
+}
+
+#[test]
+#[ignore = "a specimen"]
+fn sweeps_twice() {
+    Simulation::new(|_| Ok(())).test(test_name!(sweeps_twice));
+    Simulation::new(|_| panic!("the second")).test(test_name!(sweeps_twice));
+}
+
+#[test]
+fn each_sweep_of_a_test_gets_its_own_workers() {
+    fails("sweeps_twice", &[], &["100 seeds passed", "the second"]);
+}
+
+#[test]
+#[ignore = "a specimen"]
+fn gives_another_name() {
+    Simulation::new(|_| Ok(())).test(test_name!(no_such_test));
+}
+
+#[test]
+fn a_worker_that_finds_no_sweep_fails_the_test() {
+    fails("gives_another_name", &[], &["sweeps::no_such_test", "did not reach its sweep"]);
+}
