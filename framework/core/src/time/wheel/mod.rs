@@ -61,7 +61,7 @@ pub struct WheelKey {
 }
 
 struct Level<T> {
-    /// Empty until the level is first used.
+    /// As many as have been needed so far.
     slots: Vec<Option<Box<Slot<T>>>>,
     slots_in_use: Vec<u64>,
 }
@@ -97,7 +97,7 @@ impl<T> Wheel<T> {
 
     /// A wheel that starts now, with the 1 ms tick of an event loop.
     pub(crate) fn of_milliseconds() -> Self {
-        Self::new(Instant::now(), Duration::from_millis(1), 256).expect("the settings are valid")
+        Self::new(Instant::now(), Duration::from_millis(1), 1024).expect("the settings are valid")
     }
 
     /// Adds a timer.
@@ -242,13 +242,14 @@ impl<T> Wheel<T> {
     }
 
     fn occupy(&mut self, (depth, digit): Place) -> &mut Slot<T> {
-        let count = self.slots();
         if depth >= self.levels.len() {
             self.levels.resize_with(depth + 1, || Level { slots: vec![], slots_in_use: vec![] });
         }
         let level = &mut self.levels[depth];
-        level.slots.resize_with(count, || None);
-        level.slots_in_use.resize(count.div_ceil(64), 0);
+        if digit >= level.slots.len() {
+            level.slots.resize_with(digit + 1, || None);
+            level.slots_in_use.resize(digit / 64 + 1, 0);
+        }
         level.slots_in_use[digit / 64] |= 1 << (digit % 64);
         self.levels_in_use |= 1 << depth;
         level.slots[digit].insert(self.spare.take().unwrap_or_default())
