@@ -1,5 +1,6 @@
 //! Starting and joining threads.
 
+use std::any::Any;
 use std::sync::Arc;
 use std::{fmt, io};
 
@@ -75,12 +76,20 @@ pub struct JoinHandle<T> {
     native: Box<dyn Join>,
 }
 
-impl<T> JoinHandle<T> {
+impl<T: 'static> JoinHandle<T> {
     /// Blocks until the thread has ended, and returns its value or its panic.
     #[track_caller]
     pub fn join(self) -> std::thread::Result<T> {
         self.native.join(Wait::new("a thread to end"));
-        self.outcome.lock().take().unwrap_or_else(|| Err(Box::new("the thread's host was killed")))
+        self.outcome.lock().take().unwrap_or_else(|| {
+            // Only a simulated kill gets here. Destructors often unwrap this, and a panic during
+            // the kill's unwind would abort the process, so succeed where there is no value to give.
+            let nothing: Box<dyn Any> = Box::new(());
+            nothing
+                .downcast()
+                .map(|unit| *unit)
+                .map_err(|_| Box::new("the thread's host was killed") as _)
+        })
     }
 
     /// Whether the thread's function has returned.

@@ -101,6 +101,24 @@ fn a_killed_threads_destructor_gets_a_lock_that_another_held(sim: &Sim) {
 }
 
 #[tickwire_sim::test(seeds = 10)]
+fn a_killed_threads_destructor_can_unwrap_a_join(sim: &Sim) {
+    let joined = Rc::new(Cell::new(false));
+    let flag = joined.clone();
+    sim.host("server", move || {
+        let mut worker = Some(thread::spawn(thread::park));
+        let _pool = OnDrop(|| {
+            worker.take().unwrap().join().unwrap();
+            flag.set(true);
+        });
+        forever()
+    });
+    sleep(ms(1));
+    sim.kill("server");
+    sleep(ms(1));
+    assert!(joined.get());
+}
+
+#[tickwire_sim::test(seeds = 10)]
 fn a_process_ends_with_its_main_function(sim: &Sim) -> Result<()> {
     let client = sim.client("client", || {
         thread::spawn(echo);

@@ -7,6 +7,7 @@ mod locals;
 #[cfg(interpose)]
 mod plain_rust;
 mod reports;
+mod scale;
 mod sweeps;
 mod tcp;
 mod threads;
