@@ -25,9 +25,11 @@ pub mod thread;
 pub mod time;
 mod unwind;
 
-pub use bootstrap::{Client, ClientBuilder, Server, ServerBootstrap, ServerBuilder};
+pub use bootstrap::{
+    Client, ClientBuilder, Server, ServerBootstrap, ServerBuilder, Udp, UdpBuilder,
+};
 pub use bytes;
-pub use channel::{Activity, Channel, ChannelId, ChannelLimits, Hold, Message, Receipt};
+pub use channel::{Activity, Channel, ChannelId, ChannelLimits, Datagram, Hold, Message, Receipt};
 pub use error::{Blame, Error, ErrorKind, Result};
 pub use event_loop::{EventLoop, EventLoopGroup, GroupBuilder, Timer};
 pub use pipeline::{Context, Edit, Handler, OnRead, Pipeline, UserEvent};

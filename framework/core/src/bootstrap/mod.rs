@@ -1,9 +1,10 @@
-//! Making channels: by accepting, and by connecting.
+//! Making channels: by accepting, by connecting, and by binding a UDP socket.
 
 mod acceptor;
 mod client;
 mod connector;
 mod server;
+mod udp;
 
 use std::net::SocketAddr;
 use std::rc::Rc;
@@ -13,6 +14,7 @@ pub(crate) use acceptor::Seat;
 use bytes::Bytes;
 pub use client::{Client, ClientBuilder};
 pub use server::{Server, ServerBootstrap, ServerBuilder};
+pub use udp::{Udp, UdpBuilder};
 
 use crate::channel::{Core, Endpoints, Role};
 use crate::event_loop::{Key, Local};

@@ -13,9 +13,6 @@ use crate::platform::Readiness;
 use crate::time::Instant;
 use crate::{Completer, Error, ErrorKind};
 
-/// The most reads, of up to 64 KiB, that one channel makes in a turn.
-const READS_PER_TURN: usize = 4;
-
 /// Handlers can keep one another busy for ever. After this many events, other channels get a turn.
 const EVENTS_PER_TURN: usize = 256;
 
@@ -26,6 +23,9 @@ pub(super) const SOCKET_CHECK: u64 = u64::MAX - 1;
 pub(crate) trait Transport: Down<Self::Out> + 'static {
     type In: 'static;
     type Out: 'static;
+
+    /// The most reads, of up to 64 KiB, that one channel makes in a turn.
+    const READS_PER_TURN: usize = 4;
 
     /// Starts a run of the driver, with the readiness that the poller reported, if any.
     fn wake(&mut self, _: &mut Core, _: Readiness) {}
@@ -126,7 +126,7 @@ impl<T: Transport> Connection<T> {
             self.core.undecoded = false;
             self.visit(Visit::Resume);
         }
-        for _ in 0..READS_PER_TURN {
+        for _ in 0..T::READS_PER_TURN {
             if !self.core.may_read() {
                 break;
             }

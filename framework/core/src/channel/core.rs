@@ -76,6 +76,8 @@ pub(crate) enum Role {
     Accepted,
     /// It keeps reading, so that two of ours cannot deadlock.
     Connected,
+    /// It stops reading while it cannot send, and a write that does not fit costs only itself.
+    Datagrams,
     /// It runs offloaded stages for a channel of another loop, which makes the decisions.
     Offloaded,
 }
@@ -157,7 +159,7 @@ impl Core {
     pub(crate) fn closed_guard(&mut self) -> &Arc<ClosedGuard> {
         if self.existing_shared().is_none() {
             let (event_loop, limits) = (self.local.event_loop.clone(), self.limits.clone());
-            let guard = ClosedGuard::new(self.endpoints, event_loop, self.key, limits);
+            let guard = ClosedGuard::new(self.endpoints, event_loop, self.key, limits, self.role);
             guard.shared.unwritable.store(!self.writable, Ordering::Relaxed);
             self.extras().guard = Some(Arc::new(guard));
             self.publish_end();

@@ -6,6 +6,7 @@
 mod activity;
 mod connection;
 mod core;
+mod datagram;
 mod handle;
 mod jobs;
 mod limits;
@@ -15,10 +16,12 @@ mod output;
 mod recorder;
 mod shared;
 mod socket;
+mod udp;
 mod writes;
 
 pub use activity::Activity;
 pub(crate) use connection::{Connection, Control, Transport};
+pub use datagram::Datagram;
 pub use handle::{Channel, Hold};
 pub(crate) use jobs::Trigger;
 pub use limits::ChannelLimits;
@@ -29,5 +32,6 @@ pub(crate) use recorder::{Recorder, Wire};
 pub use shared::ChannelId;
 pub(crate) use shared::{ClosedGuard, Endpoints, Shared};
 pub(crate) use socket::Socket;
+pub(crate) use udp::{LONGEST_DATAGRAM, UdpTransport};
 
 pub(crate) use self::core::{Core, Halt, Phase, Role};

@@ -10,6 +10,8 @@ use crate::{Error, Result};
 #[derive(Default)]
 pub(super) struct Outgoing {
     pub(super) output: Output,
+    /// The weight of a UDP socket's own queue, which stands in for `output`.
+    pub(super) datagrams: usize,
     /// How many of the bytes have been flushed.
     pub(super) released: usize,
     /// How many bytes have left since the queue was last empty.

@@ -5,7 +5,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::{ChannelLimits, Control, Receipt};
+use super::{ChannelLimits, Control, Receipt, Role};
 use crate::event_loop::{Call, Key, Local};
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
@@ -38,6 +38,8 @@ pub(crate) struct Shared {
     refusing: AtomicBool,
     /// After one write past the hard cap, every later one fails too.
     overflowed: AtomicBool,
+    /// A write past the hard cap fails alone instead.
+    of_datagrams: bool,
     state: Mutex<State>,
     pub(super) closed: Promise<()>,
 }
@@ -63,9 +65,18 @@ impl Endpoints {
         Self { id: ChannelId(count.0.fetch_add(1, Ordering::Relaxed) + 1), local, peer }
     }
 
+    /// A UDP channel may have no peer.
+    fn place(&self) -> String {
+        if self.peer.port() == 0 {
+            format!("on {}", self.local)
+        } else {
+            format!("to {}", self.peer)
+        }
+    }
+
     /// The error for an operation that comes after an orderly end.
     pub(super) fn closed(&self, how: &str) -> Error {
-        Error::new(ErrorKind::Closed, format!("the channel to {} was {how}", self.peer))
+        Error::new(ErrorKind::Closed, format!("the channel {} was {how}", self.place()))
     }
 }
 
@@ -75,6 +86,7 @@ impl ClosedGuard {
         event_loop: EventLoop,
         key: Key,
         limits: Arc<ChannelLimits>,
+        role: Role,
     ) -> Self {
         let (completer, closed) = Promise::committed(event_loop.inbox());
         let (in_flight, queued, holds, unwritable, refusing, overflowed, state) =
@@ -90,6 +102,7 @@ impl ClosedGuard {
             holds,
             refusing,
             overflowed,
+            of_datagrams: role == Role::Datagrams,
             state,
             closed,
         });
@@ -107,12 +120,16 @@ impl Drop for ClosedGuard {
 }
 
 impl Shared {
-    /// Counts a write that is about to cross threads. Past the hard cap it closes the channel.
+    /// Counts a write that is about to cross threads. Past the hard cap it closes a stream.
     #[inline]
     pub(crate) fn admit(&self, weight: usize) -> Result<()> {
+        if self.of_datagrams && self.pending() > self.limits.max_pending {
+            return Err(self.limits.overflow());
+        }
         let pending = self.in_flight.fetch_add(weight, Ordering::SeqCst)
             + self.queued.load(Ordering::Relaxed);
-        if pending > self.limits.max_pending || self.overflowed.load(Ordering::Relaxed) {
+        let is_over = pending > self.limits.max_pending || self.overflowed.load(Ordering::Relaxed);
+        if is_over && !self.of_datagrams {
             self.overflowed.store(true, Ordering::Relaxed);
             let overflow = self.limits.overflow();
             self.refuse(overflow.clone());
@@ -242,6 +259,6 @@ impl fmt::Display for ChannelId {
 
 impl fmt::Display for Endpoints {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "channel {} to {}", self.id, self.peer)
+        write!(f, "channel {} {}", self.id, self.place())
     }
 }

@@ -79,6 +79,15 @@ impl Core {
         }
     }
 
+    /// Applies the water marks to a UDP socket's own queue, of which `released` has been flushed.
+    pub(super) fn count_datagrams(&mut self, queued: usize, released: usize) {
+        if self.phase != Phase::Closed {
+            let outgoing = self.outgoing.get_or_insert_default();
+            (outgoing.datagrams, outgoing.released) = (queued, released);
+            self.update_writability();
+        }
+    }
+
     /// Makes further writes fail.
     pub(super) fn shut_output(&mut self) {
         self.output_shut = true;
@@ -102,7 +111,7 @@ impl Core {
 
     #[inline]
     pub(super) fn queued(&self) -> usize {
-        self.outgoing.as_deref().map_or(0, |outgoing| outgoing.output.len())
+        self.outgoing.as_deref().map_or(0, |outgoing| outgoing.output.len() + outgoing.datagrams)
     }
 
     #[inline]
@@ -137,7 +146,9 @@ impl Core {
         if !self.writable && pending < self.limits.low_water {
             self.set_writable(true);
         }
-        let throttled = self.role == Role::Accepted && !self.writable && self.released() > 0;
+        let throttled = matches!(self.role, Role::Accepted | Role::Datagrams)
+            && !self.writable
+            && self.released() > 0;
         if throttled != self.is_halted_by(Halt::Throttled) {
             self.set_halt(Halt::Throttled, throttled);
         }

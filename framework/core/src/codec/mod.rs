@@ -8,6 +8,7 @@ mod delimited;
 mod fixed_length;
 mod length_field;
 mod lines;
+mod payload;
 mod utf8;
 
 use bytes::BytesMut;
@@ -15,6 +16,7 @@ pub use delimited::Delimited;
 pub use fixed_length::FixedLength;
 pub use length_field::{ByteOrder, FrameLayout, LengthField};
 pub use lines::{ByteLines, Lines};
+pub use payload::Payload;
 pub use utf8::{Utf8, Utf8Stream};
 
 pub use crate::channel::Output;

@@ -17,12 +17,15 @@ mod listener;
 mod opening;
 mod patience;
 mod stream;
+mod udp;
 
 pub use std::net::Shutdown;
 
 pub use address::{Address, resolve};
 pub use listener::TcpListener;
-pub(crate) use opening::{connect_progress, listen};
+pub(crate) use opening::{connect_progress, first_that_works, listen};
 pub use stream::TcpStream;
+pub use udp::UdpSocket;
+pub(crate) use udp::oversized;
 
 pub use crate::platform::{KeepAlive, SocketOptions, UdpOptions};

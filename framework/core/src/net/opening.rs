@@ -10,9 +10,16 @@ pub(crate) fn listen(
     addresses: &[SocketAddr],
     options: &SocketOptions,
 ) -> io::Result<Box<dyn Listener>> {
-    let listen = |address: &SocketAddr| platform::current().network.listen(*address, options);
+    first_that_works(addresses, |address| platform::current().network.listen(address, options))
+}
+
+/// Tries each of `addresses` in turn. If all fail, it fails as the first did.
+pub(crate) fn first_that_works<T>(
+    addresses: &[SocketAddr],
+    attempt: impl Fn(SocketAddr) -> io::Result<T>,
+) -> io::Result<T> {
     let (first, others) = addresses.split_first().expect("an address resolves to at least one");
-    listen(first).or_else(|error| others.iter().find_map(|a| listen(a).ok()).ok_or(error))
+    attempt(*first).or_else(|error| others.iter().find_map(|a| attempt(*a).ok()).ok_or(error))
 }
 
 /// Both addresses, once the connect has succeeded.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::platform::{self, Direction, Source, Wait};
 use crate::time::Instant;
-use crate::{Error, ErrorKind, inbox};
+use crate::{Error, ErrorKind, Result, inbox};
 
 /// Repeats `attempt` for as long as it would block, and waits for `socket` in between.
 pub(super) fn persist<T>(
@@ -32,4 +32,12 @@ pub(super) fn persist<T>(
         }
         socket.wait(direction, deadline, wait)?;
     }
+}
+
+pub(super) fn check_timeout(timeout: Option<Duration>) -> Result<Option<Duration>> {
+    if timeout == Some(Duration::ZERO) {
+        let message = "a socket's timeout cannot be zero; `None` waits for ever";
+        return Err(Error::new(ErrorKind::InvalidInput, message));
+    }
+    Ok(timeout)
 }

@@ -6,7 +6,7 @@ use std::net::{Shutdown, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::patience::persist;
+use super::patience::{check_timeout, persist};
 use super::{Address, SocketOptions, connect_progress, resolve};
 use crate::platform::{self, Direction, Stream, Wait};
 use crate::sync::Mutex;
@@ -126,14 +126,6 @@ impl TcpStream {
     pub fn options(&self) -> io::Result<SocketOptions> {
         self.0.socket.options()
     }
-}
-
-fn check_timeout(timeout: Option<Duration>) -> Result<Option<Duration>> {
-    if timeout == Some(Duration::ZERO) {
-        let message = "a socket's timeout cannot be zero; `None` waits for ever";
-        return Err(Error::new(ErrorKind::InvalidInput, message));
-    }
-    Ok(timeout)
 }
 
 fn connect_to_any(
