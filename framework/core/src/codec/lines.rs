@@ -9,7 +9,7 @@ use crate::{Error, ErrorKind, Result};
 ///
 /// A line ends at LF or CRLF; a lone CR is data, and so is a last line with no ending. A line that
 /// is too long or not UTF-8 is one error. Writing adds the ending, and refuses text that holds an
-/// LF, since the peer would take it for two lines.
+/// LF, since the peer would take it for two lines. A line whose last byte is a CR always ends in CRLF.
 ///
 /// ```text
 /// "one\r\n" "\ntw" "o\nthree" EOF   ->   "one", "", "two", "three"
@@ -96,7 +96,8 @@ impl ByteLines {
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
         output.put_slice(line);
-        if self.crlf {
+        // Before a bare LF, a last CR would be read as part of the ending.
+        if self.crlf || line.ends_with(b"\r") {
             output.put_slice(b"\r");
         }
         output.put_slice(b"\n");
@@ -145,5 +146,17 @@ impl Codec for Lines {
     #[inline]
     fn encode(&mut self, line: String, output: &mut Output) -> Result<()> {
         self.0.write(line.as_bytes(), output)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_last_carriage_return_survives_the_trip() {
+        let (mut codec, mut output) = (Lines::new(80), Output::default());
+        codec.encode("a\r".into(), &mut output).unwrap();
+        assert_eq!(codec.decode(&mut output.into_bytes().into()), Ok(Some("a\r".into())));
     }
 }
