@@ -192,16 +192,38 @@ impl LengthField {
         self.skipping -= count;
     }
 
+    /// Looks at the next frame first, since a corrupt one must be reported with no input taken.
     #[cold]
-    fn reject(&mut self, value: u64, input: &mut BytesMut) -> Error {
+    fn skip_to_next_frame(&mut self, input: &mut BytesMut) -> Result<()> {
+        let next = usize::try_from(self.skipping).ok().and_then(|start| input.get(start..));
+        if let Some(field) =
+            next.and_then(|next| next.get(self.layout.offset.into()..self.layout.header()))
+        {
+            self.size_of(self.layout.read(field))?;
+        }
+        self.skip(input);
+        Ok(())
+    }
+
+    /// Fails if no frame is that small. Taking no input makes that final, as it should be: the next
+    /// frame cannot be found.
+    fn size_of(&self, value: u64) -> Result<i128> {
         let (size, least) =
             (i128::from(value) + i128::from(self.layout.overhead()), self.layout.least());
-        if size < least as i128 {
-            // Taking no input makes it final: the next frame cannot be found.
-            let message =
-                format!("a length field gives a frame of {size} bytes, but the least is {least}");
-            return Error::new(ErrorKind::CorruptFrame, message);
+        if size >= least as i128 {
+            return Ok(size);
         }
+        let message =
+            format!("a length field gives a frame of {size} bytes, but the least is {least}");
+        Err(Error::new(ErrorKind::CorruptFrame, message))
+    }
+
+    #[cold]
+    fn reject(&mut self, value: u64, input: &mut BytesMut) -> Error {
+        let size = match self.size_of(value) {
+            Ok(size) => size,
+            Err(corrupt) => return corrupt,
+        };
         self.skipping = size.try_into().unwrap_or(u64::MAX);
         self.skip(input);
         self.layout.too_long(size)
@@ -228,7 +250,7 @@ impl Codec for LengthField {
     #[inline(always)]
     fn decode(&mut self, input: &mut BytesMut) -> Result<Option<Bytes>> {
         if self.skipping > 0 {
-            self.skip(input);
+            self.skip_to_next_frame(input)?;
         }
         let size =
             if self.plain { self.measure(PLAIN, input) } else { self.measure(self.layout, input) };
@@ -245,5 +267,21 @@ impl Codec for LengthField {
         } else {
             self.frame(self.layout, message, output)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_corrupt_frame_behind_a_skipped_one_takes_no_input() {
+        let layout = FrameLayout { max_frame: 2, width: 1, adjustment: -1, strip: 1, ..PLAIN };
+        let mut codec = LengthField::with_layout(layout).unwrap();
+        let mut input = BytesMut::from(&[3, 7][..]);
+        assert_eq!(codec.decode(&mut input).unwrap_err().kind(), ErrorKind::FrameTooLong);
+        input.extend([7, 0]);
+        assert_eq!(codec.decode(&mut input).unwrap_err().kind(), ErrorKind::CorruptFrame);
+        assert_eq!(input, [7, 0][..]);
     }
 }
