@@ -154,6 +154,8 @@ impl<T> Wheel<T> {
             self.advance(place, tick);
         }
         let value = match self.overdue.first_entry() {
+            // The first tick counts as reached from the start, though the origin may lie ahead.
+            Some(_) if now < self.origin => return None,
             Some(late) if self.due.front().is_none_or(|due| *late.key() < due.key) => late.remove(),
             _ => self.due.pop_front()?.value?,
         };
@@ -308,5 +310,19 @@ impl<T> fmt::Debug for Wheel<T> {
             .field("slots", &self.slots())
             .field("len", &self.len())
             .finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn nothing_is_due_before_the_origin() {
+        let at = Instant::from_nanos;
+        let mut wheel = Wheel::new(at(10), Duration::from_nanos(1), 2).unwrap();
+        wheel.insert(at(5), "ring");
+        assert_eq!(wheel.pop_due(at(4)), None);
+        assert_eq!(wheel.pop_due(at(10)), Some("ring"));
     }
 }
