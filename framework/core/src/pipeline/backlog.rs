@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use super::edit::Stages;
+use super::splice::Change;
 use super::{Command, Down, Inbound, StageId};
 use crate::channel::Core;
 use crate::{Error, Receipt};
@@ -32,6 +34,7 @@ pub(super) enum Life {
 pub(super) enum Step<In, Out> {
     Up(Inbound<In>),
     Down(Operation<Out>),
+    Edit(Box<Change<dyn Stages>>),
     /// An outbound callback has failed.
     Fail(Error),
 }

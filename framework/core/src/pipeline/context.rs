@@ -5,17 +5,19 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use super::backlog::{Operation, Seat, Step};
+use super::edit::Stages;
+use super::splice::Change;
 use super::{Command, Down, Event, Handler, Inbound, UserEvent};
 use crate::channel::{Core, Hold};
-use crate::{Activity, Channel, ChannelId, Error, EventLoop, Promise, Receipt};
+use crate::{Activity, Channel, ChannelId, Completer, Error, EventLoop, Promise, Receipt};
 
 /// A handler's view of its channel, during one callback.
 ///
 /// **Order.** A write, flush or close starts at the stage below this handler, and travels at once.
-/// What an inbound callback forwards is delivered right after it returns, and whatever it does
-/// after a forward waits behind that. So bytes reach the wire in the order that nested calls would
-/// give, and no handler is ever re-entered. What an outbound callback forwards is delivered once
-/// the stages above have returned.
+/// What an inbound callback forwards is delivered right after it returns, and a write, flush, close
+/// or edit after a forward waits behind that. So bytes reach the wire in the order that nested calls
+/// would give, and no handler is ever re-entered. What an outbound callback forwards is delivered
+/// once the stages above have returned. A pause, a resume and an abort never wait.
 pub struct Context<'a, H: Handler> {
     pub(super) core: &'a mut Core,
     down: &'a mut dyn Down<H::Out>,
@@ -83,6 +85,14 @@ impl<'a, H: Handler> Context<'a, H> {
             self.seat.defer(Step::Down(operation));
         } else {
             self.seat.perform(self.core, self.down, operation);
+        }
+    }
+
+    pub(super) fn ask_for(&mut self, change: Change<dyn Stages>) {
+        if self.order == Order::BehindForward {
+            self.seat.defer(Step::Edit(Box::new(change)));
+        } else {
+            self.core.queue_edit(change, Completer::NONE);
         }
     }
 

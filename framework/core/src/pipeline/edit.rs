@@ -5,8 +5,8 @@ use std::fmt;
 
 use super::splice::{Anchor, Change, Place};
 use super::{AnyLink, Context, Handler, Link, Pipeline};
+use crate::Result;
 use crate::channel::Core;
-use crate::{Completer, Result};
 
 /// A change to a live pipeline, for [`Context::edit`] or [`Channel::edit`](crate::Channel::edit).
 /// Stages are found by the names given to [`Pipeline::named`].
@@ -122,12 +122,18 @@ impl From<Edit> for Change<dyn Stages> {
     }
 }
 
-/// Edits take effect when the callback has returned, in the order asked, and before the next
-/// message is delivered. What the callback writes still passes the old stages.
+/// Edits are made in the order asked, and before a decoder hands over its next frame. One above this
+/// handler keeps its place among the callback's forwards: a message forwarded after it meets the new
+/// stages, and one forwarded before it the old.
+///
+/// An edit of this handler, or below it, waits until the stages from there up have returned, and
+/// later edits wait behind it. So the callback's writes still pass the old stages, and its forwards
+/// do not pass those that replace it. To hand a message to new stages, insert them above, forward
+/// it, and then [`remove`](Self::remove) this handler.
 impl<H: Handler> Context<'_, H> {
     /// Changes the pipeline. If the edit does not fit, the error callbacks are told.
     pub fn edit(&mut self, edit: Edit) {
-        self.core.queue_edit(edit.into(), Completer::NONE);
+        self.ask_for(edit.into());
     }
 
     /// Removes this handler.
@@ -142,12 +148,41 @@ impl<H: Handler> Context<'_, H> {
     ) {
         let me = Anchor::Stage(self.seat.id);
         let change = Change { place: Place::Instead(me, me), stages: Some(typed(stages) as _) };
-        self.core.queue_edit(change, Completer::NONE);
+        self.ask_for(change);
     }
 }
 
 impl fmt::Debug for Edit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Edit").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::TestChannel;
+
+    #[test]
+    fn an_edit_keeps_its_place_among_the_forwards() {
+        let mut channel = TestChannel::new(|p: Pipeline<u32>| {
+            let p = p.on_read(|ctx, _| {
+                let times_ten = |ctx: &mut Context<_>, number| {
+                    ctx.forward(number * 10);
+                    Ok(())
+                };
+                ctx.edit(Edit::insert_above("first", move |p: Pipeline<u32>| {
+                    p.on_read(times_ten).named("ten")
+                }));
+                ctx.forward(1);
+                ctx.forward(2);
+                ctx.edit(Edit::remove("ten"));
+                ctx.forward(3);
+                Ok(())
+            });
+            p.named("first")
+        });
+        channel.receive(0);
+        assert_eq!(channel.take_forwarded(), [10, 20, 3]);
     }
 }

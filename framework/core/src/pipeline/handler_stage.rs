@@ -7,7 +7,7 @@ use super::context::Order;
 use super::errands::Errand;
 use super::{AnyLink, Command, Context, Down, Event, Handler, Link, Stage, StageId, Visit};
 use crate::channel::Core;
-use crate::{Error, Receipt, Result, unwind};
+use crate::{Completer, Error, Receipt, Result, unwind};
 
 pub(super) struct HandlerStage<H: Handler> {
     handler: H,
@@ -48,7 +48,10 @@ impl<H: Handler> HandlerStage<H> {
         let mut ctx = Context::new(core, down, &mut self.seat, Order::Direct);
         let outcome = unwind::contain(type_name::<H>(), || callback(&mut self.handler, &mut ctx));
         if let Some(message) = ctx.first {
-            self.above(down, |next, through| next.read(core, through, message));
+            self.above(down, |next, through| {
+                next.edit_if_asked(core, through);
+                next.read(core, through, message);
+            });
         }
         self.catch_up(core, down);
         outcome
@@ -102,9 +105,11 @@ impl<H: Handler> HandlerStage<H> {
     fn work_off_backlog(&mut self, core: &mut Core, down: &mut dyn Down<H::Out>) {
         while let Some(step) = self.seat.next_step() {
             match step {
-                Step::Up(input) => {
-                    self.above(down, |next, through| next.pass(core, through, input))
-                }
+                Step::Up(input) => self.above(down, |next, through| {
+                    next.edit_if_asked(core, through);
+                    next.pass(core, through, input);
+                }),
+                Step::Edit(change) => core.queue_edit(*change, Completer::NONE),
                 Step::Down(operation) => self.seat.perform(core, down, operation),
                 Step::Fail(error) => self.fail(core, down, error),
             }
@@ -242,5 +247,9 @@ impl<H: Handler> Down<H::Out> for Through<'_, H> {
             Command::ShutdownOutput => self.call(core, H::shutdown_output),
             Command::Relieve | Command::Probe => self.down.command(core, command),
         }
+    }
+
+    fn handler(&self) -> Option<StageId> {
+        Some(self.seat.id)
     }
 }

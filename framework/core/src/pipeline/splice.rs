@@ -135,7 +135,7 @@ impl<In: 'static, Out: 'static> Link<In, Out> {
                 _ if core.phase == Phase::Closed => Some(Err(core.refusal())),
                 Ok(place) => {
                     let mut splice =
-                        Splice { place, passed: Cell::new(None), stages, outcome: None };
+                        Splice { place, passed: Cell::new(down.handler()), stages, outcome: None };
                     self.visit(core, down, &mut Visit::Splice(&mut splice));
                     stages = splice.stages;
                     splice.outcome

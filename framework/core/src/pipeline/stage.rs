@@ -101,6 +101,11 @@ pub(crate) trait Down<Out> {
     fn is_socket(&self) -> bool {
         false
     }
+
+    /// The handler that the way starts at, if it starts at one.
+    fn handler(&self) -> Option<StageId> {
+        None
+    }
 }
 
 /// A stage that receives `In` from below, and hands `Out` down.
@@ -213,7 +218,7 @@ impl<In: 'static, Out: 'static> Link<In, Out> {
     }
 
     #[inline]
-    fn edit_if_asked(&mut self, core: &mut Core, down: &mut dyn Down<Out>) {
+    pub(super) fn edit_if_asked(&mut self, core: &mut Core, down: &mut dyn Down<Out>) {
         if core.is_halted_by(Halt::Editing) {
             self.edit_from_here(core, down);
         }
