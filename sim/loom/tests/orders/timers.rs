@@ -39,6 +39,33 @@ fn a_timer_that_is_falling_due_runs_or_is_cancelled() {
 }
 
 #[test]
+fn a_bare_timer_runs_or_is_cancelled_once() {
+    let orders = on_a_loop(|event_loop, log| {
+        let timer = event_loop.execute_after(Duration::ZERO, log.task("runs")).unwrap();
+        let (copy, cancelled) = (timer.clone(), log.task("cancelled there"));
+        let other = thread::spawn(move || copy.cancel().then(cancelled));
+        timer.cancel().then(log.task("cancelled here"));
+        other.join().unwrap();
+        event_loop.schedule(Duration::ZERO, || ()).wait().unwrap();
+    });
+    check(orders, |order| order.0.len() == 1);
+}
+
+#[test]
+fn a_periodic_timer_that_is_cancelled_as_it_rearms_is_freed() {
+    let orders = on_a_loop(|event_loop, log| {
+        let ((captured, dropped), runs) = (event_loop.promise::<()>(), log.clone());
+        let timer = event_loop.schedule_at_fixed_rate(Duration::ZERO, HOUR, move |_| {
+            let _captured = &captured;
+            runs.note("runs");
+        });
+        let cancelled = timer.cancel();
+        log.note(format_args!("cancel {cancelled}, {}", outcome(dropped.wait())));
+    });
+    check(orders, |order| order.0.last().is_some_and(|last| last == "cancel true, Abandoned"));
+}
+
+#[test]
 fn a_cancelled_timer_is_freed_while_the_loop_sleeps() {
     let orders = on_both_loops(|event_loop, log| {
         let (captured, dropped) = event_loop.promise::<()>();
