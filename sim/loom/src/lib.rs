@@ -12,25 +12,44 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 
+use loom::model::Builder;
 use loom::sync::atomic::{AtomicUsize, Ordering};
 
-/// How often one execution may switch away from a thread that could go on, unless
-/// `LOOM_MAX_PREEMPTIONS` says otherwise.
-const PREEMPTIONS: usize = 3;
+/// How often an execution may switch away from a thread that could go on.
+const PREEMPTIONS: usize = 2;
+
+/// A scenario with fewer executions than this gets one preemption more, at about ten times the cost.
+const SMALL: usize = 4000;
 
 /// The distinct logs of a scenario.
 pub type Orders = BTreeSet<Vec<String>>;
 
-/// Runs `scenario` once for each execution that loom finds.
+/// Runs `scenario` once for each execution that loom finds, with up to two preemptions, or three if
+/// it is small. `LOOM_MAX_PREEMPTIONS` sets one bound for all.
 ///
 /// A lost wake-up leaves every thread blocked, which loom reports as a deadlock. A scenario can
 /// start three threads, event loops included. It should note what it sees and assert nothing, since
 /// a loop would contain the panic.
-pub fn explore(scenario: impl Fn(&Log) + Send + Sync + 'static) -> Orders {
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound.get_or_insert(PREEMPTIONS);
-    let (scenario, orders) = (Arc::new(scenario), Arc::new(Mutex::new(Vec::new())));
-    let found = orders.clone();
+pub fn explore(scenario: impl Fn(&Log) + Clone + Send + Sync + 'static) -> Orders {
+    let chosen = Builder::new().preemption_bound;
+    let mut bound = chosen.unwrap_or(PREEMPTIONS);
+    let mut logs = executions(bound, scenario.clone());
+    if chosen.is_none() && logs.len() < SMALL {
+        bound += 1;
+        logs = executions(bound, scenario);
+    }
+    eprint!("[{} executions, {bound} preemptions] ", logs.len());
+    logs.into_iter().collect()
+}
+
+fn executions(
+    preemptions: usize,
+    scenario: impl Fn(&Log) + Clone + Send + Sync + 'static,
+) -> Vec<Vec<String>> {
+    let mut model = Builder::new();
+    model.preemption_bound = Some(preemptions);
+    let logs = Arc::new(Mutex::new(Vec::new()));
+    let found = logs.clone();
     tickwire::platform::enter(&backend::PLATFORM, || {
         model.check(move || {
             let (scenario, log) = (scenario.clone(), Log::default());
@@ -39,9 +58,7 @@ pub fn explore(scenario: impl Fn(&Log) + Send + Sync + 'static) -> Orders {
             found.lock().unwrap().push(std::mem::take(&mut *notes.lock().unwrap()));
         });
     });
-    let orders = std::mem::take(&mut *orders.lock().unwrap());
-    eprint!("{} executions ", orders.len());
-    orders.into_iter().collect()
+    std::mem::take(&mut *logs.lock().unwrap())
 }
 
 /// What the threads of one execution saw, in order.
