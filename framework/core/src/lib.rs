@@ -8,10 +8,12 @@
 mod bootstrap;
 mod channel;
 pub mod codec;
+mod connections;
 mod error;
 mod event_loop;
 pub mod fs;
 pub mod future;
+pub mod handlers;
 mod inbox;
 pub mod net;
 mod pipeline;
@@ -30,6 +32,10 @@ pub use bootstrap::{
 };
 pub use bytes;
 pub use channel::{Activity, Channel, ChannelId, ChannelLimits, Datagram, Hold, Message, Receipt};
+pub use connections::{
+    ChannelGroup, ConnectionState, GroupOutcome, Lease, Pool, PoolBuilder, PoolStats,
+    ReconnectBuilder, ReconnectingClient,
+};
 pub use error::{Blame, Error, ErrorKind, Result};
 pub use event_loop::{EventLoop, EventLoopGroup, GroupBuilder, Timer};
 pub use pipeline::{Context, Edit, Handler, OnRead, Pipeline, UserEvent};
