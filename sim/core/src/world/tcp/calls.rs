@@ -168,7 +168,11 @@ impl World {
                 self.break_off(key, libc::ECONNRESET);
                 return Ok(());
             }
-            State::Unborn | State::Gone => return errno(libc::ENOTCONN),
+            State::Unborn | State::Gone => {
+                // Linux wakes whoever polls the socket all the same.
+                self.edge(key);
+                return errno(libc::ENOTCONN);
+            }
         }
         end.read_shut |= how != Shutdown::Write;
         if how != Shutdown::Read {
