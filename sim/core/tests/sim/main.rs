@@ -1,6 +1,7 @@
 //! The simulator's own tests, in one binary so that they link once.
 
 mod chaos;
+mod disk;
 mod hosts;
 mod links;
 mod locals;
@@ -11,4 +12,5 @@ mod scale;
 mod sweeps;
 mod tcp;
 mod threads;
+mod udp;
 mod wire;
