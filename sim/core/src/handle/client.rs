@@ -39,7 +39,7 @@ impl Sim {
             Ok(())
         };
         self.ask(|world| {
-            world.start_process(host, Box::new(run));
+            world.start_process(host, run);
             Ok(())
         });
         ClientHandle { sim: *self, host, result }

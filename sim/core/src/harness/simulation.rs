@@ -1,11 +1,11 @@
 //! Running one seed, or a range of them, in this process.
 
 use std::cell::Cell;
+use std::fmt;
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, thread};
 
 use super::{Failure, divergence};
 use crate::world::choices::Feed;
@@ -174,18 +174,13 @@ impl<T: Send + 'static> Simulation<T> {
 }
 
 /// std keeps the keys of its hash maps for each thread, so only a fresh one starts alike.
-fn on_fresh_thread<T: Send + 'static>(body: impl FnOnce() -> T + Send + 'static) -> T {
-    let slot = Arc::new(Mutex::new(None));
-    let theirs = slot.clone();
-    let thread = thread::spawn(move || {
-        let value = body();
-        *theirs.lock().expect("nobody panics with it") = Some(value);
-    });
+fn on_fresh_thread<T: Send>(body: impl FnOnce() -> T + Send) -> T {
+    let (mut body, mut value) = (Some(body), None);
+    let run = || value = body.take().map(|body| body());
     #[cfg(glibc)]
-    crate::world::linux::join_watched(thread);
+    crate::world::linux::run_on_fresh_thread(run).expect("cannot start a thread for the run");
     #[cfg(not(glibc))]
-    let _ = thread.join();
-    let value = slot.lock().expect("nobody panics with it").take();
+    std::thread::scope(|scope| drop(scope.spawn(run)));
     value.expect("the simulator itself panicked")
 }
 

@@ -38,19 +38,14 @@ pub(crate) fn run(
         world.futexes.alone = plan.alone;
     }
     world.add_host("test", None).expect("the first name is free");
-    world.start_process(
-        HostId::TEST,
-        Box::new(move || {
-            let result = test();
-            with(|world| match result.as_ref() {
-                Ok(()) => world.end(None),
-                Err(error) => {
-                    world.fail(Cause::Error, format!("the test returned an error: {error}"))
-                }
-            });
-            Ok(())
-        }),
-    );
+    world.start_process(HostId::TEST, move || {
+        let result = test();
+        with(|world| match result.as_ref() {
+            Ok(()) => world.end(None),
+            Err(error) => world.fail(Cause::Error, format!("the test returned an error: {error}")),
+        });
+        Ok(())
+    });
     let mut world = world.install(|| {
         take_turns();
         // What the hosts' functions captured may use the platform as it drops, so a thread does it.

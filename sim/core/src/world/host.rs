@@ -149,14 +149,14 @@ impl World {
             host.clock.reboot(self.now);
         }
         if let Some(main) = host.main.clone() {
-            self.start_process(id, Box::new(move || main()));
+            self.start_process(id, move || main());
         }
     }
 
     pub(crate) fn start_process(
         &mut self,
         id: HostId,
-        main: Box<dyn FnOnce() -> tickwire::Result<()>>,
+        main: impl FnOnce() -> tickwire::Result<()> + 'static,
     ) {
         if self.verdict.is_none() {
             self.hosts[id].process = Some(Arc::default());

@@ -99,6 +99,22 @@ fn a_host_can_be_killed_inside_a_std_wait(sim: &Sim) {
 }
 
 #[test]
+fn simulated_threads_can_contend_for_a_static_lock() {
+    static LOCK: Mutex<()> = Mutex::new(());
+    let simulation = Simulation::new(|sim| {
+        let hold = || {
+            let _guard = LOCK.lock();
+            sleep(secs(1));
+        };
+        let other = thread::spawn(hold);
+        hold();
+        other.join().unwrap();
+        Ok(sim.elapsed())
+    });
+    assert_eq!(simulation.run(0).unwrap(), secs(2));
+}
+
+#[test]
 fn a_static_lock_that_a_real_thread_holds_takes_no_simulated_time() {
     static LOCK: Mutex<()> = Mutex::new(());
     static WANTED: AtomicBool = AtomicBool::new(false);

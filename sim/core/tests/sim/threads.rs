@@ -8,6 +8,7 @@ use tickwire::thread::{self, sleep};
 use tickwire::time::Instant;
 use tickwire_sim::{Sim, Simulation};
 
+use crate::hosts::OnDrop;
 use crate::wire::*;
 
 fn racy_totals(exact: bool) -> BTreeSet<u32> {
@@ -47,4 +48,20 @@ fn an_expected_panic_passes(sim: &Sim) {
     sim.expect_panic("on purpose");
     assert!(thread::spawn(|| panic!("broken on purpose")).join().is_err());
     assert_eq!(sim.panics(), ["broken on purpose"]);
+}
+
+#[tickwire_sim::test]
+fn no_thread_runs_while_another_unwinds(sim: &Sim) {
+    sim.expect_panic("on purpose");
+    let count = Arc::new(AtomicU32::new(0));
+    let theirs = count.clone();
+    let panicker = thread::spawn(move || {
+        let _busy = OnDrop(|| (0..20).for_each(|value| theirs.store(value, SeqCst)));
+        panic!("on purpose");
+    });
+    while count.load(SeqCst) < 19 {
+        assert!(!std::thread::panicking());
+        thread::yield_now();
+    }
+    assert!(panicker.join().is_err());
 }

@@ -13,8 +13,10 @@ use crate::world::{NEVER, Time, World, with};
 /// What std's parker, alone of its primitives, waits on.
 const PARKED: u32 = u32::MAX;
 
-/// How long a real thread is given to release a process-wide lock.
-const REAL_WAIT: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 250_000_000 };
+/// How long a real thread is given to release a process-wide lock. It is in parts, since a signal
+/// may cut one short.
+const REAL_WAITS: u32 = 10;
+const REAL_WAIT: libc::timespec = libc::timespec { tv_sec: 0, tv_nsec: 25_000_000 };
 
 #[derive(Default)]
 pub(in crate::world) struct Futexes {
@@ -79,13 +81,15 @@ fn wait_for_real_thread(address: usize, expected: u32) -> bool {
     }
     let operation = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG) as usize;
     let timeout = std::ptr::from_ref(&REAL_WAIT).expose_provenance();
-    let released = kernel(libc::SYS_futex, [address, operation, expected as usize, timeout, 0, 0])
-        == 0
-        || std::io::Error::last_os_error().raw_os_error() != Some(libc::ETIMEDOUT);
-    if !released {
-        with(|world| world.futexes.simulated.insert(address));
+    for _ in 0..REAL_WAITS {
+        let result =
+            kernel(libc::SYS_futex, [address, operation, expected as usize, timeout, 0, 0]);
+        if result == 0 || std::io::Error::last_os_error().raw_os_error() == Some(libc::EAGAIN) {
+            return true;
+        }
     }
-    released
+    with(|world| world.futexes.simulated.insert(address));
+    false
 }
 
 impl World {

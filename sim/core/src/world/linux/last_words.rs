@@ -19,7 +19,6 @@ thread_local! {
 
 pub(super) fn arm(seed: u64) {
     SEED.set(seed);
-    // std has given each of its threads a second stack, for a handler to use after an overflow.
     EARLIER.get_or_init(|| FATAL.map(|signal| super::handle(signal, libc::SA_ONSTACK, on_fatal)));
 }
 

@@ -7,10 +7,13 @@ pub(super) mod futex;
 #[cfg(interpose)]
 mod interpose;
 mod last_words;
+mod os_thread;
 mod place;
 mod watchdog;
 
-pub(crate) use watchdog::join_watched;
+use std::sync::Once;
+
+pub(crate) use os_thread::run_on_fresh_thread;
 
 use super::driver::Plan;
 
@@ -18,8 +21,17 @@ use super::driver::Plan;
 pub(super) fn prepare(plan: &Plan) {
     #[cfg(interpose)]
     interpose::self_test();
+    keep_freed_memory();
     last_words::arm(plan.feed.seed());
     watchdog::arm(plan.limits.real_time);
+}
+
+/// Each run frees all that it took, which glibc would hand back to the kernel for the next run to
+/// fault in again. Freeing one large block raises its threshold for that to twice the block's size;
+/// see `M_MMAP_THRESHOLD` in mallopt(3).
+fn keep_freed_memory() {
+    static RAISED: Once = Once::new();
+    RAISED.call_once(|| drop(std::hint::black_box(Vec::<u8>::with_capacity(4 << 20))));
 }
 
 /// Makes `handler` the handler of `signal`, and gives the action that it replaces.

@@ -4,9 +4,7 @@
 //! thread's own stack, so it can tell the place, and then leaves that stack for good.
 
 use std::cell::Cell;
-use std::os::unix::thread::JoinHandleExt;
 use std::sync::Once;
-use std::thread::JoinHandle;
 use std::time::{Duration, SystemTime};
 
 use libc::{c_int, c_void};
@@ -35,9 +33,12 @@ pub(super) fn arm(limit: Duration) {
 }
 
 /// Waits for the OS thread of a run.
-pub(crate) fn join_watched(thread: JoinHandle<()>) {
+///
+/// # Safety
+///
+/// The thread must be joinable, and nothing else may join it.
+pub(super) unsafe fn join_watched(thread: libc::pthread_t) {
     static HANDLER: Once = Once::new();
-    let thread = thread.into_pthread_t();
     loop {
         let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
         let until = now + INTERVAL;

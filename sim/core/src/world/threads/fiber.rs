@@ -49,6 +49,19 @@ impl Stack {
             None => Ok(Self(size, DefaultStack::new(size)?)),
         }
     }
+
+    /// The lowest address of its usable bytes, above the guard page.
+    #[cfg(glibc)]
+    pub(in crate::world) fn lowest(&self) -> *mut libc::c_void {
+        ptr::with_exposed_provenance_mut(corosensei::stack::Stack::base(&self.1).get() - self.0)
+    }
+
+    pub(in crate::world) fn recycle(self) {
+        let mut pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
+        if pool.len() < POOLED_STACKS {
+            pool.push((self.0, self.1));
+        }
+    }
 }
 
 impl Fiber {
@@ -83,10 +96,7 @@ impl Fiber {
             ABANDONED.fetch_add(1, Ordering::Relaxed);
             return mem::forget(self);
         }
-        let mut pool = POOL.lock().unwrap_or_else(PoisonError::into_inner);
-        if pool.len() < POOLED_STACKS {
-            pool.push((self.stack_size, self.coroutine.into_stack()));
-        }
+        Stack(self.stack_size, self.coroutine.into_stack()).recycle();
     }
 }
 
