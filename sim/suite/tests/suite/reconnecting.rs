@@ -219,6 +219,21 @@ fn a_shutdown_of_its_group_stops_it_whether_it_is_up_or_down() -> Result<()> {
     Ok(())
 }
 
+#[tickwire_sim::test(seeds = 20)]
+fn a_shutdown_lets_its_channel_on_another_loop_pay_what_it_owes() -> Result<()> {
+    let (server, group) = (PeerListener::bind(LOOPBACK)?, EventLoopGroup::new(2)?);
+    let client = ReconnectingClient::builder(&plain(&group), server.address()).start()?;
+    let channel = client.connected().wait()?;
+    assert_eq!(channel.event_loop().index(), 1);
+    let (hold, terminated) = (channel.hold(), group.shutdown());
+    thread::sleep(secs(5));
+    assert!(!client.closed().is_done());
+    channel.send("owed".into())?;
+    drop(hold);
+    server.accept()?.expect_last("owed");
+    client.closed().wait().and(terminated.wait())
+}
+
 #[apply(on_both)]
 fn text_that_is_no_address_is_refused_at_the_start() -> Result<()> {
     let settings = ReconnectingClient::builder(&plain(&EventLoopGroup::new(1)?), "server");
