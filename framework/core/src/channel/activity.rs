@@ -12,13 +12,16 @@ pub struct Activity {
     pub last_read: Instant,
     /// When a byte last left: for the kernel, or, in a long transfer, for the peer.
     pub last_write: Instant,
+    /// When a look last found that the peer had taken more of a long transfer. A socket with room
+    /// takes writes whether or not anyone is there; this shows that someone is.
+    pub last_delivery: Instant,
 }
 
 #[derive(Default)]
 pub(super) struct Tracker {
     latest: Option<Activity>,
-    /// What the peer had yet to acknowledge at the last write or look.
-    pub(super) unacknowledged: usize,
+    /// How many bytes the peer had acknowledged at the last look.
+    pub(super) acknowledged: u64,
 }
 
 impl Core {
@@ -45,10 +48,15 @@ impl Core {
         }
     }
 
+    pub(super) fn note_delivery(&mut self) {
+        let (now, activity) = (Instant::now(), self.latest_activity());
+        (activity.last_write, activity.last_delivery) = (now, now);
+    }
+
     fn latest_activity(&mut self) -> &mut Activity {
         self.extras().activity.latest.get_or_insert_with(|| {
             let now = Instant::now();
-            Activity { last_read: now, last_write: now }
+            Activity { last_read: now, last_write: now, last_delivery: now }
         })
     }
 }

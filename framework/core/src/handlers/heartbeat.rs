@@ -11,8 +11,8 @@ use crate::{Context, Error, ErrorKind, Handler, Result};
 /// once the peer has been silent for the timeout. The handlers above see no ping or pong.
 ///
 /// It pings after each interval in which either direction was quiet. Any byte from the peer is a
-/// sign of life, and so is its taking bytes from a backlog, behind which a ping would be stuck. At
-/// the peer's end of input only the pings go on.
+/// sign of life, and so is its taking part of a long transfer, behind which a ping would be stuck.
+/// At the peer's end of input only the pings go on.
 ///
 /// ```
 /// # use std::time::Duration;
@@ -31,8 +31,6 @@ pub struct Heartbeat<In, Out = In> {
     interval: Option<Duration>,
     quiet: Silence,
     dead: Silence,
-    /// Whether flushed bytes were waiting at the last look.
-    had_backlog: bool,
     input_closed: bool,
 }
 
@@ -70,8 +68,8 @@ impl<In: 'static, Out: 'static> Heartbeat<In, Out> {
     ) -> Self {
         let dead = Silence::new(Duration::from_secs(30));
         let (ping, sort) = (Box::new(ping), Box::new(sort));
-        let (interval, had_backlog, input_closed) = Default::default();
-        Self { ping, sort, interval, quiet: dead, dead, had_backlog, input_closed }
+        let (interval, input_closed) = Default::default();
+        Self { ping, sort, interval, quiet: dead, dead, input_closed }
     }
 
     /// How long the peer may be silent. 30 s by default.
@@ -89,13 +87,10 @@ impl<In: 'static, Out: 'static> Heartbeat<In, Out> {
         if !ctx.is_open() {
             return Ok(());
         }
-        let (activity, has_backlog) = (ctx.activity(), ctx.flushed_bytes() > 0);
-        // A socket with room takes bytes whether or not anyone is there. A full one does not.
-        let was_full = std::mem::replace(&mut self.had_backlog, has_backlog) || has_backlog;
-        let last_sign_of_life = match () {
-            () if self.input_closed => Instant::now(),
-            () if was_full => activity.last_read.max(activity.last_write),
-            () => activity.last_read,
+        let activity = ctx.activity();
+        let last_sign_of_life = match self.input_closed {
+            true => Instant::now(),
+            false => activity.last_read.max(activity.last_delivery),
         };
         // The peer cannot have answered a ping that we were too held up to send.
         self.dead.due += self.quiet.delay().unwrap_or_default();
@@ -107,7 +102,7 @@ impl<In: 'static, Out: 'static> Heartbeat<In, Out> {
         }
         let is_quiet = self.quiet.has_rung(activity.last_read.min(activity.last_write));
         look_at(ctx, self.quiet.due.min(self.dead.due), Self::look);
-        if is_quiet && !has_backlog && ctx.is_writable() {
+        if is_quiet && ctx.flushed_bytes() == 0 && ctx.is_writable() {
             ctx.send((self.ping)());
         }
         Ok(())

@@ -130,13 +130,15 @@ fn a_slow_download_of_one_message_is_activity(sim: &Sim) -> Result<()> {
             .handler(Idle::new().writer(secs(3)))
             .handler(heartbeat())
     })?;
-    let download = rig.channel.send_watched(pattern(1 << 20));
-    // So slowly that the socket turns writable less than once a period.
-    while rig.peer.receive(4 << 10).is_ok() && !download.is_done() {
+    rig.channel.send(pattern(1 << 20))?;
+    // So slowly that the socket turns writable less than once a period, and the last of it lies in
+    // the kernel for several.
+    // What the peer's own kernel holds, 64 KiB, is out of sight.
+    for _ in 0..256 - 16 {
         thread::sleep(secs(1));
+        rig.peer.receive(4 << 10)?;
     }
     rig.seen.expect_no_more();
-    assert!(sim.elapsed() > secs(200));
     Ok(())
 }
 
@@ -197,13 +199,17 @@ fn a_peer_that_has_finished_is_not_timed_out_while_its_reply_is_made() {
 
 #[tickwire_sim::test(seeds = 50)]
 fn a_stall_of_our_own_loop_is_not_blamed_on_the_peer(sim: &Sim) -> Result<()> {
-    let rig = witnessed(sim, |p| p.handler(ReadTimeout::new(secs(3))))?;
-    // A timer ahead of the timeout's holds the loop, so no poll comes between the two.
-    rig.channel.event_loop().schedule(secs(3) - ms(1), || thread::sleep(secs(10)));
-    rig.channel.event_loop().schedule(secs(1), || thread::sleep(secs(2)));
-    thread::sleep(secs(12));
+    let rig = witnessed(sim, |p| {
+        p.handler(ReadTimeout::new(secs(3))).on_read(|_, bytes| {
+            // Timers follow I/O callbacks with no poll in between.
+            thread::sleep(secs(if bytes == "s" { 10 } else { 0 }));
+            Ok(())
+        })
+    })?;
+    rig.peer.send("s")?;
+    thread::sleep(secs(2));
     rig.peer.send("x")?;
-    rig.seen.expect(["16s the peer has sent nothing for 3s (ReadTimeout)"]);
+    rig.seen.expect(["13s the peer has sent nothing for 3s (ReadTimeout)"]);
     Ok(())
 }
 
@@ -266,6 +272,23 @@ fn a_heartbeat_finds_a_vanished_peer_though_the_socket_still_takes_writes(sim: &
     let cause = Error::new(ErrorKind::TimedOut, "the peer has been silent for 30s (Heartbeat)");
     assert_eq!(channel.closed().wait(), Err(cause));
     assert!((secs(19)..ms(30_300)).contains(&(sim.elapsed() - cut)));
+    Ok(())
+}
+
+#[tickwire_sim::test(seeds = 20)]
+fn a_heartbeat_finds_a_frozen_peer_though_its_system_still_acknowledges(sim: &Sim) -> Result<()> {
+    sim.host("server", || {
+        let _never_accepts = PeerListener::bind("0.0.0.0:7000")?;
+        thread::sleep(Duration::MAX);
+        Ok(())
+    });
+    thread::sleep(ms(1));
+    let client = Client::builder(&EventLoopGroup::new(1)?).pipeline(|p| p.handler(heartbeat()));
+    let (channel, start) = (client.connect("server:7000").wait()?, sim.elapsed());
+    while channel.send("x".into()).is_ok() {
+        thread::sleep(ms(5));
+    }
+    assert!((secs(3)..ms(3010)).contains(&(sim.elapsed() - start)));
     Ok(())
 }
 

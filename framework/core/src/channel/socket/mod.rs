@@ -21,6 +21,10 @@ const READ_SIZE: usize = 64 << 10;
 /// pins more than four times what arrived with it.
 const WORTH_HANDING_OVER: usize = READ_SIZE / 4;
 
+/// With less than this unacknowledged, progress says little: the system of a frozen peer goes on
+/// acknowledging small writes for minutes.
+const LONG_TRANSFER: usize = 4 << 10;
+
 /// The most bytes that one channel sends before others get their turn.
 const BYTES_PER_TURN: u32 = 1 << 20;
 
@@ -130,9 +134,8 @@ impl Socket {
             }
         }
         core.release_empty_queue();
-        if self.sent > sent_before && core.tracks_activity {
+        if self.sent > sent_before {
             core.note_write();
-            core.extras().activity.unacknowledged = self.stream.unacknowledged().unwrap_or(0);
         }
         if !core.writable {
             core.update_writability();
@@ -164,10 +167,11 @@ impl Socket {
 
     /// Counts it as activity if the kernel is in the middle of a transfer that has moved on.
     fn probe(&mut self, core: &mut Core) {
-        let now = self.stream.unacknowledged().unwrap_or(0);
-        let before = std::mem::replace(&mut core.extras().activity.unacknowledged, now);
-        if now < before && (now > 0 || core.released() > 0) {
-            core.note_write();
+        let in_kernel = self.stream.unacknowledged().unwrap_or(0);
+        let acknowledged = self.sent.saturating_sub(in_kernel as u64);
+        let before = std::mem::replace(&mut core.extras().activity.acknowledged, acknowledged);
+        if acknowledged > before && (in_kernel >= LONG_TRANSFER || core.released() > 0) {
+            core.note_delivery();
         }
     }
 }
