@@ -7,6 +7,7 @@ mod edit;
 mod errands;
 mod handler;
 mod handler_stage;
+mod leftover;
 mod offload;
 mod splice;
 mod stage;

@@ -11,6 +11,7 @@ use std::collections::VecDeque;
 use bytes::{Bytes, BytesMut};
 
 use super::edit::Stages;
+use super::leftover::Leftover;
 use super::{AnyLink, Down, Event, Link, StageId, Visit};
 use crate::channel::{Core, Halt, Phase};
 use crate::{Completer, Error, ErrorKind, Result};
@@ -57,6 +58,12 @@ pub(crate) struct Splice {
 pub(crate) struct Undecoded {
     pub(super) bytes: BytesMut,
     pub(super) then_end: bool,
+}
+
+impl Undecoded {
+    pub(super) fn is_empty(&self) -> bool {
+        self.bytes.is_empty() && !self.then_end
+    }
 }
 
 fn misfit(message: String) -> Error {
@@ -127,7 +134,7 @@ impl<In: 'static, Out: 'static> Link<In, Out> {
     fn make_edits(&mut self, core: &mut Core, down: &mut dyn Down<Out>, at_head: bool) {
         core.extras().edits.busy = true;
         while let Some((change, completer)) = core.extras().edits.waiting.pop_front() {
-            // Undecoded bytes are held by their new codec until the last edit has been made.
+            // Undecoded bytes are held back until the last edit has been made.
             let more = !core.extras().edits.waiting.is_empty();
             core.set_halt(Halt::Editing, more);
             let Change { place, mut stages } = change;
@@ -228,6 +235,15 @@ impl<In: 'static, Out: 'static> Link<In, Out> {
         down: &mut dyn Down<Out>,
         input: Undecoded,
     ) -> Result<()> {
+        if !input.is_empty()
+            && !core.may_read()
+            && let Some(link) = (self as &mut dyn Any).downcast_mut::<Link<Bytes, Bytes>>()
+        {
+            let (id, next) = (core.new_stage_id(), std::mem::take(link));
+            link.0 = Box::new(Leftover { id, input, next });
+            core.undecoded = true;
+            return Ok(());
+        }
         let count = input.bytes.len();
         if count > 0 {
             let mut bytes: Option<Bytes> = Some(input.bytes.freeze());
