@@ -123,6 +123,9 @@ impl Output {
         if self.tail_sent == self.tail.len() {
             self.tail.clear();
             self.tail_sent = 0;
+        } else if self.tail_sent >= PART_SIZE {
+            // A short queue that never empties would otherwise keep all that it had ever sent.
+            self.seal();
         }
     }
 
@@ -173,6 +176,18 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
+
+    #[test]
+    fn a_short_queue_that_never_empties_frees_what_it_has_sent() {
+        let mut output = Output::default();
+        output.put_slice(&[0; 1000]);
+        for _ in 0..10_000 {
+            output.put_slice(&[0; 1000]);
+            output.advance(1000);
+            assert!(output.tail.capacity() <= 2 * PART_SIZE);
+        }
+        assert_eq!(output.len(), 1000);
+    }
 
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
