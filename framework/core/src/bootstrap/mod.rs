@@ -9,6 +9,7 @@ mod udp;
 use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use acceptor::Seat;
 use bytes::Bytes;
@@ -36,6 +37,9 @@ impl Recipe {
         stages: impl Fn(Pipeline<'_>) -> Pipeline<'_, In, Out> + Send + Sync + 'static,
     ) -> Arc<Self> {
         let stages = Box::new(move |pipeline: Pipeline<'_>| _ = stages(pipeline));
+        // A channel waits for its peer by itself. The kernel's wait would block the loop in `close`,
+        // even on a non-blocking socket, for as long as the peer chose not to read.
+        let options = SocketOptions { linger: options.linger.filter(Duration::is_zero), ..options };
         Arc::new(Self { options, limits: Arc::new(limits), stages })
     }
 

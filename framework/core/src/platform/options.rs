@@ -28,7 +28,9 @@ pub struct SocketOptions {
     pub send_buffer: Option<usize>,
     /// The kernel's receive buffer in bytes (`SO_RCVBUF`). By default the kernel tunes it.
     pub receive_buffer: Option<usize>,
-    /// `SO_LINGER`, in whole seconds. Zero makes every close a reset. Off by default.
+    /// `SO_LINGER`, in whole seconds. Zero makes every close a reset. Off by default. Any other
+    /// value suits only a blocking socket: a channel ignores it, and waits for its peer under its
+    /// [`drain_timeout`](crate::ChannelLimits::drain_timeout).
     pub linger: Option<Duration>,
     /// Fail the connection when sent bytes stay unacknowledged this long (`TCP_USER_TIMEOUT`,
     /// Linux only). By default the kernel gives up after about 15 minutes.
