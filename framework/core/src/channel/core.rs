@@ -13,7 +13,7 @@ use crate::pipeline::{Edits, StageId};
 use crate::platform::{self, with_thread_state};
 use crate::sync::atomic::Ordering;
 use crate::time::WheelKey;
-use crate::{Completer, Error};
+use crate::{Completer, Error, ErrorKind};
 
 /// What every stage is lent. Servers hold many idle channels, so what most never need is in
 /// [`Extras`].
@@ -260,6 +260,10 @@ impl Core {
             self.record(failure);
             self.enter(Phase::Closing);
             self.close_from = Some(StageId::TAIL);
+        } else if self.phase != Phase::Closed {
+            // A write that comes too late does not make a failure of an orderly close.
+            self.record(failure.filter(|failure| failure.kind() != ErrorKind::Closed));
+            self.publish_end();
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::any::type_name;
 
-use super::backlog::{Life, Seat, Step};
+use super::backlog::{Life, Operation, Seat, Step};
 use super::context::Order;
 use super::errands::Errand;
 use super::{AnyLink, Command, Context, Down, Event, Handler, Link, Stage, StageId, Visit};
@@ -229,6 +229,15 @@ impl<H: Handler> Through<'_, H> {
             self.seat.defer(Step::Fail(error));
         }
     }
+
+    /// A callback that fails must not leave the channel to wait for its drain deadline.
+    fn close(&mut self, core: &mut Core) {
+        let mut returned = false;
+        self.call(core, |handler, ctx| handler.close(ctx).inspect(|()| returned = true));
+        if !returned {
+            self.seat.perform(core, self.down, Operation::Command(Command::Close));
+        }
+    }
 }
 
 impl<H: Handler> Down<H::Out> for Through<'_, H> {
@@ -243,7 +252,7 @@ impl<H: Handler> Down<H::Out> for Through<'_, H> {
         match command {
             _ if self.seat.life == Life::Removed => self.down.command(core, command),
             Command::Flush | Command::FlushBatch => self.call(core, H::flush),
-            Command::Close => self.call(core, H::close),
+            Command::Close => self.close(core),
             Command::ShutdownOutput => self.call(core, H::shutdown_output),
             Command::Relieve | Command::Probe => self.down.command(core, command),
         }
