@@ -211,6 +211,20 @@ impl Core {
             Some(channel) => channel.control(Control::KeepHalfOpen),
             None => self.half_open = true,
         }
+        if self.phase == Phase::Open
+            && !self.is_ending_with_peer()
+            && let Some(deadline) = self.extras.as_mut().and_then(|e| e.drain_deadline.take())
+        {
+            self.local.remove_alarm(deadline);
+        }
+    }
+
+    /// Counts an error that leaves offloaded stages, or takes one off that a handler has taken.
+    pub(crate) fn set_in_doubt(&mut self, one_more: bool) {
+        let count = &mut self.extras().errors_in_doubt;
+        *count = if one_more { *count + 1 } else { count.saturating_sub(1) };
+        let any = *count > 0;
+        self.set_halt(Halt::InDoubt, any);
     }
 
     pub(crate) fn end_input(&mut self) {
