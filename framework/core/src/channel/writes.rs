@@ -143,7 +143,8 @@ impl Core {
         if self.writable && (flagged || pending > self.limits.high_water) {
             self.set_writable(false);
         }
-        if !self.writable && pending < self.limits.low_water {
+        // A queue that a failure has emptied is no invitation to write.
+        if !self.writable && pending < self.limits.low_water && self.failure().is_none() {
             self.set_writable(true);
         }
         let throttled = matches!(self.role, Role::Accepted | Role::Datagrams)
