@@ -35,6 +35,11 @@ pub(crate) trait Transport: Down<Self::Out> + 'static {
         None
     }
 
+    /// Is given input from another loop, and hands it back if it is to be delivered now.
+    fn admit(&mut self, _: &mut Core, input: Inbound<Self::In>) -> Option<Inbound<Self::In>> {
+        Some(input)
+    }
+
     /// Whether it could get further without waiting for the poller.
     fn has_work(&self, _: &Core) -> bool {
         false
@@ -60,7 +65,11 @@ pub(crate) enum Control {
     WhenWritable(Completer<()>),
     /// An offloaded stage's loop is shutting down.
     Shutdown,
-    /// The channel that these offloaded stages serve has closed.
+    /// A handler has taken an error that these offloaded stages passed on.
+    ErrorTaken,
+    /// What has ended the channel that these offloaded stages serve. It passes input that waits.
+    LastError(Error),
+    /// That channel has closed.
     Stop,
     /// Something that it may be waiting for has happened.
     Settle,
@@ -172,7 +181,9 @@ impl<T: Transport> Connection<T> {
             self.obey(control);
         } else if let Some(input) = request.downcast_mut::<Option<_>>().and_then(Option::take) {
             self.core.note_read();
-            self.chain.pass(&mut self.core, &mut self.transport, input);
+            if let Some(input) = self.transport.admit(&mut self.core, input) {
+                self.chain.pass(&mut self.core, &mut self.transport, input);
+            }
         } else {
             self.visit(Visit::Offer(request));
         }
@@ -194,6 +205,8 @@ impl<T: Transport> Connection<T> {
             Control::Edit(edit, completer) => self.core.queue_edit(edit.into(), completer),
             Control::WhenWritable(waiter) => self.core.when_writable(waiter),
             Control::Shutdown => self.announce_shutdown(),
+            Control::ErrorTaken => self.core.set_in_doubt(false),
+            Control::LastError(error) => self.deliver(Event::Error(error)),
             Control::Stop => self.core.terminate(None),
             Control::Settle => {}
         }

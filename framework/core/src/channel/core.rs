@@ -68,6 +68,8 @@ pub(crate) struct Extras {
     pub(super) socket_check: Option<WheelKey>,
     /// How many offloaded stages have a full backlog.
     pub(crate) full_backlogs: u32,
+    /// How many errors have left these offloaded stages, and are not known to be taken.
+    errors_in_doubt: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -101,6 +103,8 @@ pub(crate) enum Halt {
     Backlogged = 4,
     Editing = 8,
     Closing = 16,
+    /// An error has left offloaded stages, and may yet close the channel.
+    InDoubt = 32,
 }
 
 impl Core {
@@ -284,7 +288,10 @@ impl Core {
     /// Closes now, with a reset. The handlers hear of a `failure`.
     pub(crate) fn abort(&mut self, failure: Option<Error>) {
         match self.principal() {
-            Some(channel) => channel.control(Control::Abort(failure)),
+            Some(channel) => {
+                channel.control(Control::Abort(failure));
+                self.set_halt(Halt::Closing, true);
+            }
             None => {
                 self.reset |= failure.is_none();
                 self.terminate(failure);

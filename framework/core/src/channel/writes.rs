@@ -49,9 +49,15 @@ impl Core {
             self.close(None);
             self.output_shut = true;
         }
+        self.turn_down(receipt, self.refusal());
+    }
+
+    /// Fails a write that the channel as a whole cannot take.
+    #[cold]
+    pub(crate) fn turn_down(&mut self, receipt: Receipt, cause: Error) {
         // Only the first is reported, or an error callback that writes would never end.
         if receipt.is_watched() || !std::mem::replace(&mut self.extras().refusal_reported, true) {
-            self.fail_write(receipt, self.refusal());
+            self.fail_write(receipt, cause);
         }
     }
 

@@ -3,7 +3,11 @@
 //! On the channel's own loop a `Bridge` stands in their place. On the other loop they are the
 //! pipeline of a second connection, whose bottom and top both lead back to the bridge. Each
 //! crossing is a task, so each direction keeps its order.
+//!
+//! An error that no handler takes stops the reading at once. So when one leaves the offloaded
+//! stages, their input waits until the bridge says that a later handler has taken it.
 
+use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 
@@ -84,7 +88,7 @@ impl<'a, In: Message, Out: Message> Pipeline<'a, In, Out> {
                 let chain = Link::build(&mut core, |pipeline| {
                     stages(pipeline).end.0 = Box::new(WayBack(far.clone(), PhantomData));
                 })?;
-                let bottom = WayBack::<In, Out>(far.clone(), PhantomData);
+                let bottom = Landing::<In, Out>::new(far.clone());
                 Ok((Box::new(Connection::new(core, bottom, chain)) as _, ()))
             });
             if let Err(error) = started {
@@ -169,13 +173,7 @@ impl<In: Message, Out: Message, NextIn: 'static, NextOut: Message> Stage<In, Out
         if self.lane.backlog.fetch_add(weight, Ordering::Relaxed) + weight > FULL_BACKLOG {
             self.set_full(core, true);
         }
-        self.lane.cross(core, move |lane| {
-            lane.deliver(Inbound::Message(message));
-            let before = lane.backlog.fetch_sub(weight, Ordering::Relaxed);
-            if before > ROOM_AGAIN && before - weight <= ROOM_AGAIN {
-                lane.give_back(Falling::<Out>::Room, 0, |_, _| ());
-            }
-        });
+        self.lane.send(core, Inbound::Message(message));
     }
 
     fn event(&mut self, core: &mut Core, down: &mut dyn Down<Out>, event: Event) {
@@ -191,7 +189,7 @@ impl<In: Message, Out: Message, NextIn: 'static, NextOut: Message> Stage<In, Out
             Event::Writability(writable) => send(core, Event::Writability(*writable)),
             // There is no time left for this one to come back.
             Event::Error(error) if core.phase == Phase::Closed => {
-                send(core, Event::Error(error.clone()))
+                lane.send(core, Control::LastError(error.clone()))
             }
             _ => return send(core, event),
         }
@@ -200,7 +198,12 @@ impl<In: Message, Out: Message, NextIn: 'static, NextOut: Message> Stage<In, Out
 
     fn visit(&mut self, core: &mut Core, down: &mut dyn Down<Out>, visit: &mut Visit<'_>) {
         if let Some(input) = self.claim::<Inbound<NextIn>>(visit) {
-            return self.next.pass(core, &mut Across(&self.lane, down), input);
+            let is_error = matches!(input, Inbound::Event(Event::Error(_)));
+            self.next.pass(core, &mut Across(&self.lane, down), input);
+            if is_error && core.is_open() {
+                self.lane.send(core, Control::ErrorTaken);
+            }
+            return;
         }
         match self.claim::<Falling<Out>>(visit) {
             Some(Falling::Write(message, receipt)) => down.write(core, message, receipt),
@@ -226,7 +229,7 @@ impl<Out, NextOut: Message> Down<NextOut> for Across<'_, Out> {
     fn write(&mut self, core: &mut Core, message: NextOut, receipt: Receipt) {
         let weight = weight(&message);
         if let Err(overflow) = self.0.channel.admit(weight) {
-            return receipt.complete(Err(overflow));
+            return core.turn_down(receipt, overflow);
         }
         self.0.cross(core, move |lane| {
             if let Some(write) = lane.deliver(Entering { message, receipt, send: false }) {
@@ -245,17 +248,39 @@ impl<Out, NextOut: Message> Down<NextOut> for Across<'_, Out> {
     }
 }
 
-/// Either end of the offloaded stages.
-struct WayBack<In, Out>(Arc<Lane>, PhantomData<fn(In) -> Out>);
+/// The bottom of the offloaded stages.
+struct Landing<In, Out> {
+    lane: Arc<Lane>,
+    /// Input that waits for word of an error. Its messages still count as backlog.
+    held: VecDeque<Inbound<In>>,
+    writes: PhantomData<fn(Out)>,
+}
 
-impl<In, Out: Message> Down<Out> for WayBack<In, Out> {
+impl<In: Message, Out: Message> Landing<In, Out> {
+    fn new(lane: Arc<Lane>) -> Self {
+        Self { lane, held: VecDeque::new(), writes: PhantomData }
+    }
+
+    /// Takes a message off the backlog, and drops it if a handler here has closed the channel.
+    fn release(&self, core: &Core, input: Inbound<In>) -> Option<Inbound<In>> {
+        let Inbound::Message(message) = &input else { return Some(input) };
+        let weight = weight(message);
+        let before = self.lane.backlog.fetch_sub(weight, Ordering::Relaxed);
+        if before > ROOM_AGAIN && before - weight <= ROOM_AGAIN {
+            self.lane.give_back(Falling::<Out>::Room, 0, |_, _| ());
+        }
+        Some(input).filter(|_| !core.is_halted_by(Halt::Closing))
+    }
+}
+
+impl<In, Out: Message> Down<Out> for Landing<In, Out> {
     fn write(&mut self, core: &mut Core, message: Out, receipt: Receipt) {
         let weight = weight(&message);
-        if let Err(overflow) = self.0.channel.admit(weight) {
-            return receipt.complete(Err(overflow));
+        if let Err(overflow) = self.lane.channel.admit(weight) {
+            return core.turn_down(receipt, overflow);
         }
         core.note_write();
-        self.0.give_back(Falling::Write(message, receipt), weight, |write, channel| {
+        self.lane.give_back(Falling::Write(message, receipt), weight, |write, channel| {
             if let Falling::Write(_, receipt) = write {
                 channel.turn_away(receipt);
             }
@@ -264,22 +289,47 @@ impl<In, Out: Message> Down<Out> for WayBack<In, Out> {
 
     fn command(&mut self, _: &mut Core, command: Command) {
         if !matches!(command, Command::Relieve | Command::Probe) {
-            self.0.give_back(Falling::<Out>::Command(command), 0, |_, _| ());
+            self.lane.give_back(Falling::<Out>::Command(command), 0, |_, _| ());
         }
     }
 }
 
-impl<In: 'static, Out: Message> Transport for WayBack<In, Out> {
+impl<In: Message, Out: Message> Transport for Landing<In, Out> {
     type In = In;
     type Out = Out;
+
+    const READS_PER_TURN: usize = 64;
+
+    fn admit(&mut self, core: &mut Core, input: Inbound<In>) -> Option<Inbound<In>> {
+        if core.is_halted_by(Halt::InDoubt) || !self.held.is_empty() {
+            self.held.push_back(input);
+            return None;
+        }
+        self.release(core, input)
+    }
+
+    fn receive(&mut self, core: &mut Core) -> Option<Inbound<In>> {
+        let input = self.held.pop_front()?;
+        self.release(core, input)
+    }
+
+    fn has_work(&self, core: &Core) -> bool {
+        core.may_read() && !self.held.is_empty()
+    }
 }
+
+/// The top of the offloaded stages.
+struct WayBack<In, Out>(Arc<Lane>, PhantomData<fn(In) -> Out>);
 
 impl<In: Send + 'static, Out> Stage<In, Out> for WayBack<In, Out> {
     fn read(&mut self, _: &mut Core, _: &mut dyn Down<Out>, message: In) {
         self.0.give_back(Inbound::Message(message), 0, |_, _| ());
     }
 
-    fn event(&mut self, _: &mut Core, _: &mut dyn Down<Out>, event: Event) {
+    fn event(&mut self, core: &mut Core, _: &mut dyn Down<Out>, event: Event) {
+        if let Event::Error(_) = event {
+            core.set_in_doubt(true);
+        }
         // The bridge has passed the others on itself.
         if !matches!(event, Event::Start | Event::Stop | Event::Writability(_)) {
             self.0.give_back(Inbound::<In>::Event(event), 0, |event, channel| {
