@@ -36,7 +36,7 @@ pub use logs::Logs;
 pub use macro_rules_attribute::apply;
 pub use peer::{Peer, PeerListener, pattern};
 pub use recorder::Recorder;
-pub use rig::{Rig, Stages, echo, echo_server, served, settle};
+pub use rig::{Rig, Stages, Top, echo, echo_server, served, settle};
 pub use timeline::{Scenario, Timeline};
 pub use transcript::Transcript;
 pub use waiting::{Gate, PATIENCE, eventually, ms, secs};

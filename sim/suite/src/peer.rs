@@ -88,6 +88,22 @@ impl Peer {
         }
     }
 
+    /// Offers `bytes` until none has been taken for a tenth of a second, and says how many were.
+    /// On a loaded machine that can be too few, but never too many.
+    pub fn send_until_stuck(&self, bytes: &[u8]) -> Result<usize> {
+        let (mut sent, mut refusals) = (0, 0);
+        while sent < bytes.len() && refusals < 20 {
+            match self.offer(&bytes[sent..])? {
+                0 => {
+                    refusals += 1;
+                    tickwire::thread::sleep(crate::ms(5));
+                }
+                taken => (sent, refusals) = (sent + taken, 0),
+            }
+        }
+        Ok(sent)
+    }
+
     /// Reads `count` bytes, or fewer if the stream ends first.
     #[track_caller]
     pub fn receive(&self, count: usize) -> Result<Vec<u8>> {

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use tickwire::{Context, Error, Handler, Receipt, Result, UserEvent};
 
 use crate::Transcript;
+use crate::rig::Errand;
 
 /// Notes each inbound event in a [`Transcript`], and passes everything on.
 ///
@@ -96,7 +97,8 @@ impl<T: Debug + 'static> Handler for Recorder<T> {
 
     fn user_event(&mut self, ctx: &mut Context<Self>, event: UserEvent) -> Result<()> {
         let name = event.type_name().rsplit("::").next().unwrap_or_default();
-        self.note(true, format_args!("event {name}")).map(|()| ctx.forward_event(event))
+        let wanted = event.downcast_ref::<Errand>().is_none();
+        self.note(wanted, format_args!("event {name}")).map(|()| ctx.forward_event(event))
     }
 
     fn error(&mut self, _: &mut Context<Self>, error: Error) -> Result<()> {

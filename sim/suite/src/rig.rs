@@ -1,9 +1,11 @@
 //! Servers and channels that many tests start from.
 
+use std::any::Any;
 use std::marker::PhantomData;
 
 use tickwire::{
     Channel, ChannelLimits, Client, Context, EventLoopGroup, Handler, Pipeline, Result, Server,
+    UserEvent,
 };
 
 use crate::{LOOPBACK, Peer, PeerListener, Transcript};
@@ -71,7 +73,7 @@ impl<Out: 'static> Rig<Out> {
         let server = Server::builder(&group)
             .options(Peer::small_buffers())
             .limits(limits)
-            .pipeline(move |p| stages(p, &theirs).handler(HandOver(sink.clone(), PhantomData)));
+            .pipeline(move |p| stages(p, &theirs).handler(Top(sink.clone(), PhantomData)));
         let server = server.bind(LOOPBACK).wait()?;
         let peer = Peer::connect_with(server.local_addr(), &Peer::small_buffers())?;
         let channel = handles.next();
@@ -88,6 +90,19 @@ impl<Out: 'static> Rig<Out> {
         let connect = client.pipeline(move |p| stages(p, &theirs)).connect(listener.address());
         Ok(Self { channel: connect.wait()?, peer: listener.accept()?, seen, group })
     }
+
+    /// Runs `task` in a callback of an accepted channel's last handler, and waits for its value.
+    #[track_caller]
+    pub fn in_context<R: Send + 'static>(
+        &self,
+        task: impl FnOnce(&mut Context<Top<Out>>) -> R + Send + 'static,
+    ) -> R {
+        let value = Transcript::default();
+        let sink = value.clone();
+        let task: Task<Top<Out>> = Box::new(move |ctx| sink.push(task(ctx)));
+        self.channel.fire(Errand(Box::new(task)));
+        value.next()
+    }
 }
 
 /// Waits until the channel's loop has run what was queued before.
@@ -95,15 +110,28 @@ pub fn settle<T>(channel: &Channel<T>) -> Result<()> {
     channel.event_loop().submit(|| ()).wait()
 }
 
-/// Gives the test a handle to its channel, and passes everything on.
-struct HandOver<In, Out>(Transcript<Channel<Out>>, PhantomData<In>);
+/// The last handler of a [`Rig`]. It gives the test its handle and runs its errands.
+#[derive(Debug)]
+pub struct Top<In, Out = In>(Transcript<Channel<Out>>, PhantomData<In>);
 
-impl<In: 'static, Out: 'static> Handler for HandOver<In, Out> {
+/// The event that carries a [`Task`] to the top, which no [`Recorder`](crate::Recorder) notes.
+pub(crate) struct Errand(Box<dyn Any + Send>);
+
+type Task<H> = Box<dyn FnOnce(&mut Context<H>) + Send>;
+
+impl<In: 'static, Out: 'static> Handler for Top<In, Out> {
     type In = In;
     type Out = Out;
 
     fn added(&mut self, ctx: &mut Context<Self>) -> Result<()> {
         self.0.push(ctx.channel());
+        Ok(())
+    }
+
+    fn user_event(&mut self, ctx: &mut Context<Self>, event: UserEvent) -> Result<()> {
+        if let Ok(Errand(task)) = event.downcast() {
+            task.downcast::<Task<Self>>().expect("the pipeline reads what it writes")(ctx);
+        }
         Ok(())
     }
 }

@@ -1,18 +1,30 @@
 //! The framework's behaviour, a module for each topic. It is one binary, so that it links once.
 
 mod blocking_sockets;
+mod bootstrap;
 mod channel_groups;
 mod client_scenarios;
+mod closing;
+mod codecs;
 mod connections_under_chaos;
 mod delay_queue;
 mod delay_scenarios;
 mod delimiters;
+mod edits;
 mod files;
+mod futures;
 mod idleness;
 mod logging;
+mod offload;
+mod pipelines;
 mod pool;
+mod promises;
 mod readme;
 mod reconnecting;
 mod scenarios;
+mod shutdown;
 mod tasks;
+mod threads;
+mod timers;
 mod udp;
+mod writes;

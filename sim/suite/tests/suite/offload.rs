@@ -1,0 +1,212 @@
+//! Handlers that run on another group.
+
+use std::collections::BTreeSet;
+
+use tickwire::codec::Lines;
+use tickwire::{ChannelLimits, Error, ErrorKind, EventLoop, EventLoopGroup, Result};
+use tickwire_suite::*;
+
+fn slow_group() -> Result<EventLoopGroup> {
+    EventLoopGroup::builder().name("slow").threads(2).tasks_only().build()
+}
+
+#[apply(on_both)]
+fn a_channel_keeps_one_thread_of_the_group_and_its_order() -> Result<()> {
+    let slow = slow_group()?;
+    let rig = Rig::accepted(move |p, seen| {
+        let seen = seen.clone();
+        p.codec(Lines::new(64)).offload(&slow, |p| {
+            p.on_read(move |ctx, line| {
+                seen.note(EventLoop::current().unwrap().name());
+                ctx.send(line);
+                Ok(())
+            })
+        })
+    })?;
+    let lines: String = (0..50).map(|n| format!("{n}\n")).collect();
+    rig.peer.send(&lines)?;
+    rig.peer.finish()?;
+    rig.peer.expect_last(&lines);
+    assert_eq!(BTreeSet::from_iter(rig.seen.drain()), ["slow-0".to_owned()].into());
+    Ok(())
+}
+
+#[apply(on_both)]
+fn an_offloaded_handler_sees_the_whole_life_of_its_channel_before_closed_completes() -> Result<()> {
+    let slow = slow_group()?;
+    let rig = Rig::accepted(move |p, seen| {
+        let recorder = Recorder::new(seen).with_membership().with_batches().with_outbound();
+        p.codec(Lines::new(64)).offload(&slow, |p| p.handler(recorder))
+    })?;
+    rig.peer.send("in\n")?;
+    rig.seen.expect(["added", "active", r#"read "in""#, "read_complete"]);
+    rig.channel.fire(7u32);
+    rig.channel.send_watched("out".into()).wait()?;
+    rig.seen.expect(["event u32", r#"write "out""#, "flush"]);
+    rig.peer.finish()?;
+    rig.channel.closed().wait()?;
+    assert_eq!(rig.seen.drain(), ["input_closed", "close", "inactive", "removed"]);
+    rig.peer.expect_last("out\n");
+    Ok(())
+}
+
+#[apply(on_both)]
+#[seeds(5)]
+fn reading_pauses_while_the_backlog_is_full_and_loses_nothing() -> Result<()> {
+    let (slow, gate) = (slow_group()?, Gate::new());
+    let theirs = gate.clone();
+    let rig = Rig::accepted(move |p, _| {
+        let gate = theirs.clone();
+        p.offload(&slow, |p| {
+            p.on_read(move |ctx, bytes| {
+                gate.pass();
+                ctx.send(bytes);
+                Ok(())
+            })
+        })
+    })?;
+    let bytes = pattern(2 << 20);
+    let sent = rig.peer.send_until_stuck(&bytes)?;
+    assert!(sent < 600 << 10, "{sent} bytes were taken");
+    gate.open();
+    rig.peer.expect(&bytes[..sent]);
+    rig.peer.send("more")?;
+    rig.peer.expect("more");
+    Ok(())
+}
+
+/// Echoes lines from the other group, but lets `on_stop` deal with the line `stop`.
+fn stopping(
+    on_stop: fn(&mut tickwire::Context<tickwire::OnRead<String, String>>) -> Result<()>,
+) -> Result<Rig<String>> {
+    let slow = slow_group()?;
+    let rig = Rig::accepted(move |p, seen| {
+        let seen = seen.clone();
+        p.codec(Lines::new(8)).offload(&slow, move |p| {
+            p.on_read(move |ctx, line| {
+                seen.note(&line);
+                if line == "stop" { on_stop(ctx) } else { Ok(()) }
+            })
+        })
+    })?;
+    Ok(rig)
+}
+
+#[apply(on_both)]
+fn nothing_more_is_read_once_an_offloaded_handler_has_closed_or_aborted() -> Result<()> {
+    for rig in [
+        stopping(|ctx| Ok(()).map(|()| ctx.close()))?,
+        stopping(|ctx| Ok(()).map(|()| ctx.abort()))?,
+    ] {
+        rig.peer.send("one\nstop\ntwo\n")?;
+        rig.channel.closed().wait()?;
+        assert_eq!(rig.seen.drain(), ["one", "stop"]);
+    }
+    Ok(())
+}
+
+#[apply(on_both)]
+fn nothing_more_is_read_after_an_error_that_no_handler_takes() -> Result<()> {
+    let cases = [("stop", ErrorKind::Other, 2), ("far too long", ErrorKind::FrameTooLong, 1)];
+    for (culprit, kind, lines_read) in cases {
+        let rig = stopping(|_| Err(Error::other("wrong password")))?;
+        rig.peer.send(format!("one\n{culprit}\ndelete\n"))?;
+        assert_eq!(rig.channel.closed().wait().unwrap_err().kind(), kind);
+        assert_eq!(rig.seen.drain(), ["one", "stop"][..lines_read]);
+    }
+    Ok(())
+}
+
+#[apply(on_both)]
+fn reading_goes_on_in_order_after_errors_that_a_later_handler_takes() -> Result<()> {
+    let slow = slow_group()?;
+    let rig = Rig::accepted(move |p, seen| {
+        p.codec(Lines::new(4)).offload(&slow, |p| p).handler(Recorder::new(seen).taking_errors())
+    })?;
+    rig.peer.send("too long\n1\n2\n3\n4\n5\n".repeat(3))?;
+    rig.peer.finish()?;
+    let round = || {
+        ["error FrameTooLong".to_owned()]
+            .into_iter()
+            .chain((1..=5).map(|n| format!("read \"{n}\"")))
+    };
+    rig.seen.expect(["active"]);
+    rig.seen.expect(round().chain(round()).chain(round()));
+    rig.seen.expect(["input_closed", "inactive"]);
+    rig.channel.closed().wait()
+}
+
+#[apply(on_both)]
+fn the_channel_stays_open_for_the_errands_of_an_offloaded_handler() -> Result<()> {
+    let rig = stopping(|ctx| {
+        ctx.schedule(ms(20), |_, ctx| {
+            ctx.send("late".into());
+            Ok(())
+        });
+        Ok(())
+    })?;
+    rig.peer.send("stop\n")?;
+    rig.peer.finish()?;
+    rig.peer.expect_last("late\n");
+    Ok(())
+}
+
+#[apply(on_both)]
+#[seeds(5)]
+fn an_offloaded_write_past_the_hard_cap_is_an_error_that_handlers_hear() -> Result<()> {
+    let slow = slow_group()?;
+    let limits = ChannelLimits { max_pending: 64 << 10, ..ChannelLimits::default() };
+    let rig = Rig::accepted_with(limits, move |p, seen| {
+        let recorder = Recorder::new(seen);
+        p.offload(&slow, |p| {
+            p.on_read(|ctx, _| {
+                (0..20).for_each(|_| ctx.send(pattern(50_000)));
+                Ok(())
+            })
+            .handler(recorder)
+        })
+    })?;
+    rig.peer.send("x")?;
+    rig.seen.until("error Overloaded");
+    let received = rig.peer.receive_all()?;
+    assert_eq!(received, pattern(50_000).repeat(received.len() / 50_000));
+    assert_eq!(rig.channel.closed().wait().unwrap_err().kind(), ErrorKind::Overloaded);
+    Ok(())
+}
+
+#[apply(on_both)]
+fn shutting_down_either_group_first_delivers_the_reply_in_progress() -> Result<()> {
+    for slow_first in [true, false] {
+        let (slow, gate) = (slow_group()?, Gate::new());
+        let (group, theirs) = (slow.clone(), gate.clone());
+        let rig = Rig::accepted(move |p, _| {
+            let gate = theirs.clone();
+            p.codec(Lines::new(64)).offload(&group, |p| {
+                p.on_read(move |ctx, line| {
+                    gate.pass();
+                    ctx.send(line);
+                    Ok(())
+                })
+            })
+        })?;
+        rig.peer.send("owed\n")?;
+        gate.await_arrivals(1);
+        let terminated = if slow_first { &slow } else { &rig.group }.shutdown_within(PATIENCE);
+        gate.open();
+        rig.peer.expect_last("owed\n");
+        terminated.wait()?;
+    }
+    Ok(())
+}
+
+#[apply(on_both)]
+fn a_channel_whose_offload_group_has_gone_fails_with_that_cause() -> Result<()> {
+    let slow = slow_group()?;
+    slow.shutdown().wait()?;
+    let rig = Rig::connected(move |p, _| p.offload(&slow, echo))?;
+    assert_eq!(
+        rig.channel.closed().wait().unwrap_err().to_string(),
+        "event loop slow-0 has shut down"
+    );
+    Ok(())
+}
