@@ -1,8 +1,10 @@
 //! The framework's behaviour, a module for each topic. It is one binary, so that it links once.
 
+mod abuse;
 mod blocking_sockets;
 mod bootstrap;
 mod channel_groups;
+mod chaos;
 mod client_scenarios;
 mod closing;
 mod codecs;
@@ -10,11 +12,13 @@ mod connections_under_chaos;
 mod delay_queue;
 mod delay_scenarios;
 mod delimiters;
+mod echo_example;
 mod edits;
 mod files;
 mod futures;
 mod idleness;
 mod logging;
+mod memory;
 mod offload;
 mod pipelines;
 mod pool;
