@@ -31,7 +31,7 @@ pub struct ReadTimeout<In, Out = In> {
 /// all for a period. A large write may take as long as it needs.
 ///
 /// It sees the flushes of the stages above it, so it belongs next to the socket. Progress inside
-/// the kernel is looked at once a period, so a stall can take up to two to show.
+/// the kernel is looked at four times a period, so a stall can take a quarter more to show.
 pub struct WriteTimeout<In, Out = In> {
     silence: Silence,
     /// Since when there have been flushed bytes waiting.
@@ -107,7 +107,9 @@ impl<In: 'static, Out: 'static> WriteTimeout<In, Out> {
             );
             ctx.abort_with(Error::new(ErrorKind::TimedOut, message));
         } else if self.watching {
-            look_at(ctx, self.silence.due, Self::look);
+            let next_look =
+                Instant::now() + (self.silence.period / 4).max(Duration::from_millis(1));
+            look_at(ctx, self.silence.due.min(next_look), Self::look);
         }
         Ok(())
     }

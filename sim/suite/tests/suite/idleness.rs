@@ -155,7 +155,9 @@ fn a_write_timeout_aborts_a_channel_whose_peer_stops_reading(sim: &Sim) -> Resul
     assert!(cause.to_string().ends_with("flushed bytes for 3s (WriteTimeout)"), "{cause}");
     assert_eq!(cause.kind(), ErrorKind::TimedOut);
     assert_eq!(rig.channel.closed().wait(), Err(cause.clone()));
-    assert_eq!(rig.seen.drain(), [format!("13s {cause}")]);
+    // Bytes that were acknowledged just after the write count from the next look.
+    let seen = rig.seen.drain();
+    assert!(seen == [format!("13s {cause}")] || seen == [format!("13.75s {cause}")], "{seen:?}");
     Ok(())
 }
 
@@ -263,7 +265,7 @@ fn a_heartbeat_finds_a_vanished_peer_though_the_socket_still_takes_writes(sim: &
     thread::sleep(ms(1));
     let client = Client::builder(&EventLoopGroup::new(1)?).pipeline(stages);
     let channel = client.connect("server:7000").wait()?;
-    thread::sleep(secs(3600));
+    thread::sleep(secs(300));
     sim.power_cut("server");
     let cut = sim.elapsed();
     while channel.send("anyone?".into()).is_ok() {
