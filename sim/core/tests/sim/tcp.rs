@@ -272,3 +272,15 @@ fn polls_can_be_spurious_or_interrupted(sim: &Sim) -> Result<()> {
     assert_eq!(kind(poller.poll(&mut Vec::new(), None)), Some(Interrupted));
     Ok(())
 }
+
+#[tickwire_sim::test(seeds = 1)]
+fn the_acknowledgement_of_a_shutdown_brings_an_edge(sim: &Sim) -> Result<()> {
+    let ((mut near, _far), mut events) = (pair(sim)?, Vec::new());
+    let mut poller = tickwire::platform::current().network.poller()?;
+    near.0.register(&mut *poller, 0)?;
+    near.0.shutdown(Shutdown::Write)?;
+    let start = sim.elapsed();
+    (0..2).try_for_each(|_| poller.poll(&mut events, Some(secs(1))))?;
+    assert_eq!((events.len(), sim.elapsed() - start), (2, ms(2)));
+    Ok(())
+}

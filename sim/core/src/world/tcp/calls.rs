@@ -92,6 +92,7 @@ impl World {
             }
             return match end.error.take() {
                 Some(code) => errno(code),
+                None if end.called_off => errno(libc::ENOTCONN),
                 None if end.read_shut || end.state == State::Gone => Ok(0),
                 None => errno(libc::EAGAIN),
             };
@@ -165,6 +166,7 @@ impl World {
         match end.state {
             State::Open => {}
             State::Opening => {
+                end.called_off = true;
                 self.break_off(key, libc::ECONNRESET);
                 return Ok(());
             }

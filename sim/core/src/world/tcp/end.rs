@@ -93,6 +93,8 @@ pub(super) struct End {
     pub(super) reset_on_close: bool,
     /// Whether it shut first, and so lingers in TIME_WAIT.
     pub(super) shut_first: bool,
+    /// Whether a shutdown called its connect off, which leaves it as if it had never begun one.
+    pub(super) called_off: bool,
     /// An errno that the program has yet to see.
     pub(super) error: Option<i32>,
 
@@ -141,6 +143,7 @@ impl End {
             wants_room: false,
             reset_on_close: false,
             shut_first: false,
+            called_off: false,
             error: None,
             progress_at: now,
             heard_at: now,
@@ -229,7 +232,10 @@ impl End {
         let (read_closed, write_closed) =
             (gone || self.at_eof || self.read_shut, gone || self.write_shut);
         if read_closed {
-            readiness |= Readiness::READABLE | Readiness::READ_CLOSED;
+            readiness |= Readiness::READ_CLOSED;
+            if !self.called_off {
+                readiness |= Readiness::READABLE;
+            }
             if write_closed {
                 readiness |= Readiness::WRITE_CLOSED;
             }

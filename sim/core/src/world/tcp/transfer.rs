@@ -148,6 +148,9 @@ impl World {
         if end.wants_room && end.has_room() {
             end.wants_room = false;
             self.edge(key);
+        } else if progress && end.write_shut && end.acked == end.written {
+            // Linux wakes pollers when the end of the stream is acknowledged.
+            self.edge(key);
         }
         self.transmit(key);
         self.finish_if_done(key);
