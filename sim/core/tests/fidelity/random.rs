@@ -14,18 +14,36 @@ use crate::tcp_scripts::LISTEN;
 use crate::udp_scripts::bind;
 use crate::{files, sockets};
 
-fn search<C: Call>(cases: u32, openings: Vec<Vec<C>>, call: impl Strategy<Value = C>) {
+/// Scripts spend most of their time waiting for the kernel's timers, so several run at once.
+const THREADS: u64 = 8;
+
+fn search<C: Call>(cases: u32, openings: Vec<Vec<C>>, call: impl Strategy<Value = C> + Sync) {
     let rng_seed = RngSeed::Fixed(1);
-    let config = Config { cases, rng_seed, failure_persistence: None, ..Config::default() };
+    let config = contextualize_config(Config {
+        cases,
+        rng_seed,
+        max_shrink_time: 30_000,
+        failure_persistence: None,
+        ..Config::default()
+    });
+    let RngSeed::Fixed(seed) = config.rng_seed else { unreachable!("a seed was set above") };
     let scripts = (select(openings), prop::collection::vec(call, 1..30));
-    let outcome =
-        TestRunner::new(contextualize_config(config)).run(&scripts, |(opening, calls)| {
-            compare(&[opening, calls].concat()).map(drop).map_err(TestCaseError::fail)
-        });
-    match outcome {
-        Ok(()) => {}
-        Err(TestError::Fail(table, _) | TestError::Abort(table)) => panic!("{table}"),
-    }
+    let run_share = |share| {
+        let rng_seed = RngSeed::Fixed(seed.wrapping_mul(THREADS).wrapping_add(share));
+        let cases = config.cases.div_ceil(THREADS as u32);
+        let outcome = TestRunner::new(Config { cases, rng_seed, ..config.clone() }).run(
+            &scripts,
+            |(opening, calls)| {
+                compare(&[opening, calls].concat()).map(drop).map_err(TestCaseError::fail)
+            },
+        );
+        if let Err(TestError::Fail(table, _) | TestError::Abort(table)) = outcome {
+            panic!("{table}");
+        }
+    };
+    std::thread::scope(|scope| {
+        (0..THREADS).for_each(|share| _ = scope.spawn(move || run_share(share)))
+    });
 }
 
 #[test]
@@ -34,19 +52,15 @@ fn tcp_calls_agree() {
     let at = || select(&[0, 0, 0, 0, 1, 1, 1, 1, 2, 3][..]);
     let how = select(&[Shutdown::Read, Shutdown::Write, Shutdown::Write, Shutdown::Both][..]);
     let call = prop_oneof![
-        8 => Just(Poll),
-        6 => (at(), select(&[0, 1, 5, 900][..])).prop_map(|(at, count)| Write(at, count)),
-        6 => (at(), select(&[1, 3, 9000][..])).prop_map(|(at, most)| Read(at, most)),
-        4 => (at(), how).prop_map(|(at, how)| Shut(at, how)),
-        2 => at().prop_map(Close),
-        1 => at().prop_map(Abort),
-        2 => at().prop_map(TakeError),
-        2 => at().prop_map(Peer),
-        2 => at().prop_map(Connect),
-        2 => at().prop_map(Accept),
-        1 => Just(Close(LISTENER)),
-        2 => any::<bool>().prop_map(|reuse| Listen { reuse, backlog: 128 }),
-    ];
+            8 => Just(Poll),
+            6 => (at(), select(&[0, 1, 5, 900][..])).prop_map(|(at, count)| Write(at, count)),
+            6 => (at(), select(&[1, 3, 9000][..])).prop_map(|(at, most)| Read(at, most)),
+            4 => (at(), how).prop_map(|(at, how)| Shut(at, how)),
+            3 => (select(&[Close, Close, Abort][..]), at()).prop_map(|(op, at)| op(at)),
+    8 => (select(&[TakeError, Peer, Connect, Accept][..]), at()).prop_map(|(op, at)| op(at)),
+    1 => Just(Close(LISTENER)),
+            2 => any::<bool>().prop_map(|reuse| Listen { reuse, backlog: 128 }),
+        ];
     let pair = vec![LISTEN, Connect(0), Accept(1)];
     let unreusable = vec![Listen { reuse: false, backlog: 128 }, Connect(0), Accept(1)];
     let openings = vec![pair.clone(), unreusable, [&[UseV6], &*pair].concat(), pair[..2].into()];

@@ -159,7 +159,7 @@ impl Call for Op {
             },
             Self::Write(at, count) => bench.write(at, count).map(|count| count.to_string()),
             Self::Read(at, most) => bench.read(at, most).map(|count| count.to_string()),
-            Self::Shut(at, how) => bench.stream(at)?.0.shutdown(how).map(ok),
+            Self::Shut(at, how) => bench.shut(at, how),
             Self::Abort(at) => {
                 bench.stream(at)?.0.reset_on_close()?;
                 Self::Close(at).make(bench)
@@ -199,13 +199,13 @@ impl Call for Op {
                 _ => bench.stream(at)?.0.peer_addr().map(ok),
             },
             Self::Poll => {
-                let edges = bench.poll(Duration::ZERO)?;
+                let edges = bench.poll()?;
                 let edges = edges.iter().map(|(at, flags)| format!("{at}: {}", flags.join(" ")));
                 Ok(edges.collect::<Vec<_>>().join(", "))
             }
-            Self::Forget => bench.poll(Duration::ZERO).map(ok),
+            Self::Forget => bench.poll().map(ok),
             Self::Await(at, flag) => bench.patiently(|bench| {
-                let flags = bench.poll(Duration::ZERO)?.remove(&at).unwrap_or_default();
+                let flags = bench.poll()?.remove(&at).unwrap_or_default();
                 Ok(flags.contains(&flag).then(|| flags.join(" ")))
             }),
             Self::Descriptors(free) => bench.allow_descriptors(free).map(ok),
@@ -277,6 +277,19 @@ impl Bench {
         Ok(buffer.len())
     }
 
+    /// The acknowledgement of the end of the stream brings an edge, and Linux delays it by up to
+    /// 40 ms. So this waits for it, unless it is stuck behind a full buffer.
+    fn shut(&mut self, at: usize, how: Shutdown) -> io::Result<String> {
+        self.stream(at)?.0.shutdown(how)?;
+        self.patiently(|bench| {
+            let stream = bench.stream(at)?.0;
+            let is_due = how != Shutdown::Read
+                && stream.peer_addr().is_ok()
+                && matches!(stream.unacknowledged(), Some(1..32_768));
+            Ok((!is_due).then(|| ok(())))
+        })
+    }
+
     /// It is full once a delayed acknowledgement has had time to make room, and has made none.
     fn fill(&mut self, at: usize) -> io::Result<String> {
         let mut short = false;
@@ -309,9 +322,9 @@ impl Bench {
         })
     }
 
-    fn poll(&mut self, timeout: Duration) -> io::Result<BTreeMap<usize, Vec<&'static str>>> {
+    fn poll(&mut self) -> io::Result<BTreeMap<usize, Vec<&'static str>>> {
         let mut events = Vec::new();
-        self.poller.poll(&mut events, Some(timeout))?;
+        self.poller.poll(&mut events, Some(Duration::ZERO))?;
         let flags =
             |set: Readiness| FLAGS.iter().filter(move |it| set.intersects(it.0)).map(|it| it.1);
         Ok(events.iter().map(|event| (event.token, flags(event.readiness).collect())).collect())

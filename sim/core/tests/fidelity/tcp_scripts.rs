@@ -106,6 +106,43 @@ fn a_connect_to_a_full_backlog_waits_and_tries_again() {
 }
 
 #[test]
+fn a_shutdown_calls_a_connect_off() {
+    check(&[&[
+        (Listen { reuse: true, backlog: 0 }, "ok"),
+        (Connect(0), "ok"),
+        (Connect(1), "ok"),
+        (Forget, "ok"),
+        (Shut(1, Shutdown::Write), "ok"),
+        (Poll, "1: out rdhup hup err"),
+        (Read(1, 1), "ConnectionReset"),
+        (Read(1, 1), "NotConnected"),
+        (Write(1, 1), "BrokenPipe"),
+    ]]);
+}
+
+#[test]
+fn a_shutdown_after_a_reset_fails_and_still_brings_an_edge() {
+    let script = [
+        (Abort(1), "ok"),
+        (Forget, "ok"),
+        (Shut(0, Shutdown::Write), "NotConnected"),
+        (Poll, "0: in out rdhup hup err"),
+    ];
+    check(&[PAIR, &script]);
+}
+
+#[test]
+fn data_for_a_closed_socket_destroys_what_it_had_yet_to_send() {
+    let script = [
+        (Fill(0), FULL),
+        (Close(0), "ok"),
+        (Write(1, 1), "1"),
+        (Drain(1, 0), "some, then ConnectionReset"),
+    ];
+    check(&[PAIR, &script]);
+}
+
+#[test]
 fn old_connections_block_a_bind_only_without_reuse() {
     let script = [
         (LISTEN, "AddrInUse"),
