@@ -276,7 +276,9 @@ fn polls_can_be_spurious_or_interrupted(sim: &Sim) -> Result<()> {
 #[tickwire_sim::test(seeds = 1)]
 fn the_acknowledgement_of_a_shutdown_brings_an_edge(sim: &Sim) -> Result<()> {
     let ((mut near, _far), mut events) = (pair(sim)?, Vec::new());
-    let mut poller = tickwire::platform::current().network.poller()?;
+    let mut poller = platform::current().network.poller()?;
+    // The handshake's last acknowledgement is still on its way, and would take the news along.
+    sleep(ms(5));
     near.0.register(&mut *poller, 0)?;
     near.0.shutdown(Shutdown::Write)?;
     let start = sim.elapsed();
