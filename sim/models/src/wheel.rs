@@ -21,8 +21,8 @@ impl SortedList {
 
     /// Adds `value`, behind every other with its deadline.
     pub fn insert(&mut self, deadline: Instant, value: usize) {
-        self.entries.push((deadline, value));
-        self.entries.sort_by_key(|(deadline, _)| *deadline);
+        let place = self.entries.partition_point(|(other, _)| *other <= deadline);
+        self.entries.insert(place, (deadline, value));
     }
 
     /// Takes `value` out, if it is there.
@@ -55,6 +55,7 @@ impl SortedList {
 #[expect(missing_docs, reason = "the type's formula names them")]
 pub struct Span {
     pub ticks: u8,
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = mostly_small))]
     pub shift: u8,
     pub nanos: i8,
 }
@@ -78,6 +79,10 @@ pub enum Step {
     InsertLate(Span),
     /// Removes the timer that was inserted this many before the last, though it may have gone.
     Remove(u8),
+    /// Inserts this many timers this far ahead, so that one slot is crowded.
+    Crowd(u8, Span),
+    /// Removes every timer whose place in the order of insertion is a multiple of this.
+    Thin(u8),
     /// Moves the clock on.
     Wait(Span),
     /// Moves the clock to when the first timer is due, or to a nanosecond before.
@@ -102,6 +107,7 @@ pub struct Case {
     /// The tick, in units of a nanosecond, and at least one.
     pub tick: Span,
     /// One less than the slots on a level.
+    #[cfg_attr(feature = "arbitrary", arbitrary(with = mostly_small))]
     pub slots: u16,
     /// What happens.
     pub steps: Vec<Step>,
@@ -130,7 +136,19 @@ impl Case {
     }
 }
 
+/// Left uniform, nearly every timer would lie beyond the clock's range, and no level would wrap.
+#[cfg(feature = "arbitrary")]
+fn mostly_small<'a, T>(bytes: &mut arbitrary::Unstructured<'a>) -> arbitrary::Result<T>
+where
+    T: arbitrary::Arbitrary<'a> + std::ops::Shr<usize, Output = T>,
+{
+    Ok(bytes.arbitrary::<T>()? >> bytes.choose_index(8 * size_of::<T>())?)
+}
+
 const NANOSECOND: Duration = Duration::from_nanos(1);
+
+/// Crowds stop here, since the list takes quadratic time.
+const MOST_TIMERS: usize = 400;
 
 struct Pair {
     wheel: Wheel<usize>,
@@ -149,7 +167,21 @@ impl Pair {
         match step {
             Step::Insert(span) => self.insert(self.now + span.with_tick(self.tick)),
             Step::InsertLate(span) => self.insert(self.now - span.with_tick(self.tick)),
-            Step::Remove(back) => self.remove(back.into()),
+            Step::Remove(back) => {
+                if let Some(value) = (0..self.keys.len()).rev().cycle().nth(back.into()) {
+                    self.remove(value);
+                }
+            }
+            Step::Crowd(count, span) => {
+                let room = MOST_TIMERS.saturating_sub(self.keys.len());
+                (0..room.min(count.into()))
+                    .for_each(|_| self.insert(self.now + span.with_tick(self.tick)));
+            }
+            Step::Thin(stride) => {
+                (0..self.keys.len())
+                    .step_by(stride.max(1).into())
+                    .for_each(|value| self.remove(value));
+            }
             Step::Wait(span) => self.now += span.with_tick(self.tick),
             Step::WaitForFirst { almost } => {
                 let due = self.list.next_due().unwrap_or(self.now);
@@ -170,8 +202,7 @@ impl Pair {
         self.keys.push(self.wheel.insert(deadline, self.keys.len()));
     }
 
-    fn remove(&mut self, back: usize) {
-        let Some(value) = (0..self.keys.len()).rev().cycle().nth(back) else { return };
+    fn remove(&mut self, value: usize) {
         let (key, expected) = (self.keys[value], self.list.remove(value));
         assert_eq!(self.wheel.get_mut(key).copied(), expected, "found by key");
         assert_eq!(self.wheel.remove(key), expected, "removed");

@@ -75,6 +75,21 @@ fn listeners_keep_their_order_while_the_loop_is_cut_short() {
     check(orders, |order| order.runs(&["1", "2"]));
 }
 
+/// The loop has closed its queue, so the second listener cannot go behind the first there.
+#[test]
+fn a_listener_waits_for_one_that_runs_among_the_loops_last_tasks() {
+    let orders = explore(|log| {
+        let group = one_loop().build().unwrap();
+        let (completer, promise) = group.loops()[0].promise();
+        let (begins, ends) = (log.task("1 begins"), log.task("1 ends"));
+        promise.listen(|_| (begins(), ends()).1);
+        group.loops()[0].execute(|| _ = completer.succeed(())).unwrap();
+        group.shutdown_within(Duration::ZERO);
+        listen(&promise, log, "2");
+    });
+    check(orders, |order| order.runs(&["1 begins", "1 ends", "2"]));
+}
+
 #[test]
 fn a_listener_is_removed_or_runs() {
     let orders = on_a_loop(|event_loop, log| {
