@@ -210,7 +210,7 @@ impl<T: Send + 'static> Cell<T> {
         let notify = state.has_listeners();
         state.notifying = notify;
         drop(state);
-        // Listeners are queued first, so that they precede whatever a waiter submits next.
+        // A waiter on another thread can see the result by now, and get a task in ahead of these.
         if notify {
             Notification::send(self);
         }
