@@ -124,7 +124,7 @@ impl Shared {
     #[inline]
     pub(crate) fn admit(&self, weight: usize) -> Result<()> {
         if self.of_datagrams && self.pending() > self.limits.max_pending {
-            return Err(self.limits.overflow());
+            return Err(self.shed_datagram());
         }
         let pending = self.in_flight.fetch_add(weight, Ordering::SeqCst)
             + self.queued.load(Ordering::Relaxed);
@@ -141,6 +141,16 @@ impl Shared {
             self.unwritable.store(true, Ordering::Relaxed);
         }
         Ok(())
+    }
+
+    /// An offloaded handler has no other way to learn of a write that it does not watch.
+    #[cold]
+    fn shed_datagram(&self) -> Error {
+        let overflow = self.limits.overflow();
+        if !self.overflowed.swap(true, Ordering::Relaxed) {
+            tracing::warn!("{} drops datagrams from other threads: {overflow}", self.endpoints);
+        }
+        overflow
     }
 
     /// As [`admit`](Self::admit), for a handle, which may not write once a close has begun.

@@ -4,11 +4,11 @@ use std::io;
 use std::net::SocketAddr;
 
 use tickwire::codec::{Payload, Utf8};
-use tickwire::net::UdpSocket;
+use tickwire::net::{UdpOptions, UdpSocket};
 use tickwire::thread::sleep;
 use tickwire::{
-    Channel, ChannelLimits, Context, Datagram, Error, ErrorKind, EventLoopGroup, Handler, Result,
-    Udp, UdpBuilder,
+    Channel, ChannelLimits, Context, Datagram, Edit, Error, ErrorKind, EventLoopGroup, Handler,
+    Result, Udp, UdpBuilder,
 };
 use tickwire_sim::Sim;
 use tickwire_suite::{
@@ -150,7 +150,7 @@ fn a_connected_channel_hears_only_its_peer() -> Result<()> {
 fn a_full_queue_refuses_datagrams_and_then_takes_them_again() -> Result<()> {
     let (group, (peer, to)) = (EventLoopGroup::new(1)?, socket()?);
     let (udp, seen) = listening(Udp::builder(&group).limits(tight()));
-    let channel = udp.bind(LOOPBACK).wait()?;
+    let (channel, logs) = (udp.bind(LOOPBACK).wait()?, Logs::capture());
     let gate = Gate::holding(channel.event_loop());
     let outcomes =
         ["a", "b", "c", "d", "e", "f"].map(|text| channel.write(Datagram::new(to, text)));
@@ -159,6 +159,7 @@ fn a_full_queue_refuses_datagrams_and_then_takes_them_again() -> Result<()> {
         [None, Some(ErrorKind::Overloaded)]
     );
     assert!(channel.is_open() && !channel.is_writable());
+    logs.wait_for("drops datagrams from other threads");
     gate.open();
     channel.flush();
     channel.writable().wait()?;
@@ -252,6 +253,54 @@ fn a_blocking_socket_reports_truncation_refusal_and_timeouts() -> Result<()> {
     assert_eq!(socket.recv(&mut []).unwrap_err().kind(), io::ErrorKind::ConnectionRefused);
     socket.set_read_timeout(Some(ms(1)))?;
     assert_eq!(socket.recv(&mut []).unwrap_err().kind(), io::ErrorKind::TimedOut);
+    Ok(())
+}
+
+#[apply(on_both)]
+fn an_error_in_an_offloaded_or_appended_handler_costs_one_datagram() -> Result<()> {
+    let (group, business, (peer, _)) =
+        (EventLoopGroup::new(1)?, EventLoopGroup::new(1)?, socket()?);
+    fn picky(p: tickwire::Pipeline<Datagram>) -> tickwire::Pipeline<Datagram> {
+        p.on_read(|ctx, datagram| match &*datagram.payload {
+            b"bad" => Err(Error::other("bad")),
+            _ => {
+                ctx.send(datagram);
+                Ok(())
+            }
+        })
+    }
+    let offloaded = Udp::builder(&group).pipeline(move |p| p.offload(&business, picky));
+    let appended = Udp::builder(&group).pipeline(|p| p).bind(LOOPBACK).wait()?;
+    appended.edit(Edit::append(picky)).wait()?;
+    for channel in [offloaded.bind(LOOPBACK).wait()?, appended] {
+        for text in ["one", "two"] {
+            peer.send_to(b"bad", channel.local_addr())?;
+            peer.send_to(text.as_bytes(), channel.local_addr())?;
+            assert_eq!(receive(&peer)?, text);
+        }
+        channel.close().wait()?;
+    }
+    Ok(())
+}
+
+#[apply(on_both)]
+fn channels_that_share_a_port_share_its_senders() -> Result<()> {
+    let (group, seen) = (EventLoopGroup::new(2)?, Transcript::default());
+    let (options, theirs) = (UdpOptions { reuse_port: true, ..Default::default() }, seen.clone());
+    let udp = Udp::builder(&group).options(options).pipeline(move |p| {
+        let seen = theirs.clone();
+        p.on_read(move |ctx, _| {
+            seen.push(ctx.id());
+            Ok(())
+        })
+    });
+    let first = udp.bind(LOOPBACK).wait()?;
+    let second = udp.bind(first.local_addr()).wait()?;
+    for _ in 0..64 {
+        socket()?.0.send_to(b"", first.local_addr())?;
+    }
+    let hearers = seen.take(64);
+    assert!(hearers.contains(&first.id()) && hearers.contains(&second.id()));
     Ok(())
 }
 
