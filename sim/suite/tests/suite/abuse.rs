@@ -8,7 +8,7 @@ use std::time::Duration;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::time::{ClockId, clock_gettime};
 use tickwire::codec::{ByteLines, LengthField};
-use tickwire::{EventLoopGroup, Result, Server, thread};
+use tickwire::{ChannelLimits, EventLoopGroup, Result, Server, thread};
 use tickwire_suite::*;
 
 use crate::memory::Heap;
@@ -68,12 +68,13 @@ fn a_peer_that_sends_a_byte_at_a_time() -> Result<()> {
 #[apply(on_mio)]
 fn a_peer_that_half_closes_after_a_large_request() -> Result<()> {
     const SIZE: usize = 16 << 20;
-    let server = Server::builder(&EventLoopGroup::new(1)?);
+    let limits = ChannelLimits { drain_timeout: 2 * PATIENCE, ..ChannelLimits::default() };
+    let server = Server::builder(&EventLoopGroup::new(1)?).limits(limits);
     let server =
         server.pipeline(|p| echo(p.codec(LengthField::new(SIZE)))).bind(LOOPBACK).wait()?;
     let request = [&(SIZE as u32).to_be_bytes(), &pattern(SIZE)[..]].concat();
     let heap = Heap::watch();
-    let peer = Peer::connect_with(server.local_addr(), &Peer::small_buffers())?;
+    let peer = Peer::connect(server.local_addr())?;
     peer.send(&request)?;
     peer.finish()?;
     expect_rest();

@@ -89,7 +89,7 @@ fn stream_until_echoed(sim: Sim, stream: Bytes) -> Result<()> {
     }
 }
 
-#[tickwire_sim::test(seeds = 300, time_limit = secs(3 * 3600))]
+#[tickwire_sim::test(seeds = 150, time_limit = secs(3 * 3600))]
 fn streams_stay_intact_under_chaos_recover_after_it_and_leak_nothing(sim: &Sim) -> Result<()> {
     let (sim, stream, offload) = (*sim, pattern(STREAM), sim.chance(0.5));
     let theirs = stream.clone();

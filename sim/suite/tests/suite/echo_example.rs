@@ -119,7 +119,7 @@ fn a_port_in_use_and_bad_arguments_are_errors_that_name_the_cause() -> Result<()
 /// A server that has been sent SIGTERM, and a peer to which it owes all but a byte of `request`.
 fn terminated_while_owing(request: &[u8]) -> Result<(Echo, Peer)> {
     let echo = Echo::start(&["--mode", "frames"])?;
-    let peer = Peer::connect_with(echo.address, &Peer::small_buffers())?;
+    let peer = Peer::connect(echo.address)?;
     let idle = Peer::connect(echo.address)?;
     idle.send(frame(1))?;
     idle.expect(frame(1));

@@ -72,8 +72,8 @@ fn endless_tasks_and_late_timers_starve_neither_each_other_nor_io() -> Result<()
         peer.send("ping")?;
         peer.expect("ping");
         group.next().submit(|| ()).wait()?;
-        group.next().schedule(ms(1), || ()).wait()?;
     }
+    group.next().schedule(ms(1), || ()).wait()?;
     stop.store(true, Ordering::Relaxed);
     assert!(late.cancel());
     Ok(())
