@@ -181,7 +181,7 @@ impl Core {
     }
 
     /// The real channel, if this only runs offloaded stages for it.
-    pub(super) fn principal(&self) -> Option<&Arc<Shared>> {
+    pub(crate) fn principal(&self) -> Option<&Arc<Shared>> {
         self.existing_shared().filter(|_| self.role == Role::Offloaded)
     }
 

@@ -133,6 +133,9 @@ impl EventLoop {
 impl<T: Send + 'static> Promise<T> {
     /// A promise that fails with [`ErrorKind::TimedOut`] unless this one finishes within
     /// `timeout`. The operation is then cancelled, if it still can be.
+    ///
+    /// The timer is one of the promise's loop, so it fails with [`ErrorKind::Shutdown`] if that ends
+    /// first. To bound a shutdown, use [`shutdown_within`](crate::EventLoopGroup::shutdown_within).
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         let (completer, limited) = Self::pending(self.home());

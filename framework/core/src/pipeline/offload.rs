@@ -52,7 +52,8 @@ impl<'a, In: Message, Out: Message> Pipeline<'a, In, Out> {
     /// A channel keeps one loop of the group, and its events keep their order. Reading pauses while
     /// more than 256 KiB of messages wait there; those that are waiting are delivered even after a
     /// [`pause_reading`](super::Context::pause_reading). The stages can edit one another, but no
-    /// edit reaches across, or removes them as a whole.
+    /// edit reaches across, or removes them as a whole. One `offload` can follow another, but one
+    /// inside another fails the channel.
     ///
     /// ```
     /// # use tickwire::{EventLoopGroup, Server, codec::Lines};
@@ -74,6 +75,10 @@ impl<'a, In: Message, Out: Message> Pipeline<'a, In, Out> {
         group: &EventLoopGroup,
         stages: impl FnOnce(Pipeline<'_, In, Out>) -> Pipeline<'_, NextIn, NextOut> + Send + 'static,
     ) -> Pipeline<'a, NextIn, NextOut> {
+        assert!(
+            self.core.principal().is_none(),
+            "offloaded stages cannot offload again; put one `offload` after the other"
+        );
         let (guard, bridge) = (self.core.closed_guard().clone(), self.core.new_stage_id());
         self.core.pin_stage(bridge);
         let (channel, away) = (guard.shared.clone(), group.next().clone());

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use tickwire::codec::Lines;
 use tickwire::{ChannelLimits, Error, ErrorKind, EventLoop, EventLoopGroup, Result};
+use tickwire_sim::Sim;
 use tickwire_suite::*;
 
 fn slow_group() -> Result<EventLoopGroup> {
@@ -208,5 +209,30 @@ fn a_channel_whose_offload_group_has_gone_fails_with_that_cause() -> Result<()> 
         rig.channel.closed().wait().unwrap_err().to_string(),
         "event loop slow-0 has shut down"
     );
+    Ok(())
+}
+
+#[apply(on_both)]
+fn offloaded_stages_can_follow_one_another() -> Result<()> {
+    let slow = slow_group()?;
+    let rig = Rig::accepted(move |p, _| {
+        p.offload(&slow, |p| p.codec(Lines::new(64))).offload(&slow, echo)
+    })?;
+    rig.peer.send("one\ntwo")?;
+    rig.peer.finish()?;
+    rig.peer.expect_last("one\ntwo\n");
+    rig.channel.closed().wait()
+}
+
+#[tickwire_sim::test(seeds = 5)]
+fn offloading_from_offloaded_stages_is_an_error_that_names_the_way_out(sim: &Sim) -> Result<()> {
+    sim.expect_panic("cannot offload again");
+    let slow = slow_group()?;
+    let rig = Rig::connected(move |p, _| {
+        let inner = slow.clone();
+        p.offload(&slow, move |p| p.offload(&inner, echo))
+    })?;
+    let error = rig.channel.closed().wait_timeout(PATIENCE).unwrap_err();
+    assert!(error.to_string().ends_with("put one `offload` after the other"), "{error}");
     Ok(())
 }
