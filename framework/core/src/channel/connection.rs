@@ -188,6 +188,7 @@ impl<T: Transport> Connection<T> {
             self.visit(Visit::Offer(request));
         }
         if self.core.role != Role::Offloaded {
+            self.core.publish_queue();
             self.core.update_writability();
         }
     }

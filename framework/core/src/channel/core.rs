@@ -63,7 +63,7 @@ pub(crate) struct Extras {
     pub(crate) edits: Edits,
     pub(super) activity: Tracker,
     pub(super) when_writable: Vec<Completer<()>>,
-    pub(super) published_queue: usize,
+
     pub(super) drain_deadline: Option<WheelKey>,
     pub(super) socket_check: Option<WheelKey>,
     /// How many offloaded stages have a full backlog.

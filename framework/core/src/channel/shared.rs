@@ -28,10 +28,11 @@ pub(crate) struct Shared {
     pub(crate) event_loop: EventLoop,
     key: Key,
     pub(crate) limits: Arc<ChannelLimits>,
-    /// The weight of the writes that are between threads.
-    in_flight: AtomicUsize,
-    /// The bytes in the loop's queue, as it last said.
-    pub(super) queued: AtomicUsize,
+    /// The weight of the writes that are between threads, and the bytes in the loop's queue. It is
+    /// one number, so that a write on its way from one to the other counts exactly once.
+    pending: AtomicUsize,
+    /// The part of `pending` that has reached the loop. Only the loop touches it.
+    queued: AtomicU64,
     /// Any thread sets this. Only the loop clears it, and then tells the handlers.
     pub(super) unwritable: AtomicBool,
     pub(super) holds: AtomicUsize,
@@ -89,14 +90,13 @@ impl ClosedGuard {
         role: Role,
     ) -> Self {
         let (completer, closed) = Promise::committed(event_loop.inbox());
-        let (in_flight, queued, holds, unwritable, refusing, overflowed, state) =
-            Default::default();
+        let (pending, queued, holds, unwritable, refusing, overflowed, state) = Default::default();
         let shared = Arc::new(Shared {
             endpoints,
             event_loop,
             key,
             limits,
-            in_flight,
+            pending,
             queued,
             unwritable,
             holds,
@@ -126,14 +126,13 @@ impl Shared {
         if self.of_datagrams && self.pending() > self.limits.max_pending {
             return Err(self.shed_datagram());
         }
-        let pending = self.in_flight.fetch_add(weight, Ordering::SeqCst)
-            + self.queued.load(Ordering::Relaxed);
+        let pending = self.pending.fetch_add(weight, Ordering::SeqCst);
         let is_over = pending > self.limits.max_pending || self.overflowed.load(Ordering::Relaxed);
         if is_over && !self.of_datagrams {
             self.overflowed.store(true, Ordering::Relaxed);
             let overflow = self.limits.overflow();
             self.refuse(overflow.clone());
-            self.arrived(weight);
+            self.withdraw(weight);
             self.control(Control::Close(Some(overflow.clone())));
             return Err(overflow);
         }
@@ -160,22 +159,38 @@ impl Shared {
         self.admit(weight)?;
         // A close refuses first and then looks at the count, so one of the two sees the other.
         self.check_open().inspect_err(|_| {
-            self.arrived(weight);
+            self.withdraw(weight);
             self.control(Control::Settle);
         })
     }
 
-    #[inline]
-    pub(crate) fn arrived(&self, weight: usize) {
-        self.in_flight.fetch_sub(weight, Ordering::SeqCst);
+    /// Takes back what was admitted, and will never arrive.
+    pub(crate) fn withdraw(&self, weight: usize) {
+        self.pending.fetch_sub(weight, Ordering::SeqCst);
     }
 
+    /// On the loop, counts an admitted write as queued, until the loop next publishes its queue.
+    #[inline]
+    pub(crate) fn arrived(&self, weight: usize) {
+        self.queued.poke(self.queued.peek() + weight as u64);
+    }
+
+    #[inline]
+    pub(super) fn publish_queue(&self, queued: usize) {
+        let before = self.queued.peek() as usize;
+        if queued != before {
+            self.queued.poke(queued as u64);
+            self.pending.fetch_add(queued.wrapping_sub(before), Ordering::SeqCst);
+        }
+    }
+
+    /// For the loop alone.
     pub(super) fn in_flight(&self) -> usize {
-        self.in_flight.load(Ordering::SeqCst)
+        self.pending() - self.queued.peek() as usize
     }
 
     pub(super) fn pending(&self) -> usize {
-        self.in_flight() + self.queued.load(Ordering::Relaxed)
+        self.pending.load(Ordering::SeqCst)
     }
 
     pub(super) fn is_writable(&self) -> bool {

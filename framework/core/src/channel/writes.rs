@@ -103,6 +103,7 @@ impl Core {
     pub(super) fn discard_writes(&mut self) {
         if let Some(outgoing) = self.outgoing.take() {
             self.reset |= !outgoing.output.is_empty();
+            self.publish_queue();
             outgoing.fail(&self.refusal());
         }
     }
@@ -174,14 +175,9 @@ impl Core {
     }
 
     #[inline]
-    pub(super) fn publish_queue(&mut self) {
-        let queued = self.queued();
-        if let Some(extras) = &mut self.extras
-            && extras.published_queue != queued
-            && let Some(guard) = &extras.guard
-        {
-            extras.published_queue = queued;
-            guard.shared.queued.store(queued, Ordering::Relaxed);
+    pub(super) fn publish_queue(&self) {
+        if let Some(shared) = self.existing_shared().filter(|_| self.role != Role::Offloaded) {
+            shared.publish_queue(self.queued());
         }
     }
 

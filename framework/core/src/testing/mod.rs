@@ -125,7 +125,7 @@ impl<In: 'static, Out: 'static, AppIn: 'static, AppOut: 'static>
         let ballast = self.shared.limits.high_water + 1;
         match (std::mem::replace(&mut self.stuck, !writable), writable) {
             (false, false) => drop(self.shared.admit(ballast)),
-            (true, true) => self.shared.arrived(ballast),
+            (true, true) => self.shared.withdraw(ballast),
             _ => {}
         }
         self.shared.control(Control::Settle);

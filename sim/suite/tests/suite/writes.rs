@@ -285,3 +285,15 @@ fn limits_that_make_no_sense_are_refused() -> Result<()> {
     assert!(error.to_string().contains("0 < low_water <= high_water <= max_pending"), "{error}");
     Ok(())
 }
+
+#[tickwire_sim::test(seeds = 200)]
+fn a_write_on_its_way_to_the_loop_is_counted_exactly_once() -> Result<()> {
+    let rig = Rig::accepted(|p, _| p)?;
+    for written in 1..=3 {
+        rig.channel.write(pattern(100))?;
+        for _ in 0..20 {
+            assert_eq!(rig.channel.pending_bytes(), 100 * written);
+        }
+    }
+    Ok(())
+}
