@@ -127,9 +127,7 @@ impl From<Edit> for Change<dyn Stages> {
 /// stages, and one forwarded before it the old.
 ///
 /// An edit of this handler, or below it, waits until the stages from there up have returned, and
-/// later edits wait behind it. So the callback's writes still pass the old stages, and its forwards
-/// do not pass those that replace it. To hand a message to new stages, insert them above, forward
-/// it, and then [`remove`](Self::remove) this handler.
+/// later edits wait behind it. So the callback's writes still pass the old stages.
 impl<H: Handler> Context<'_, H> {
     /// Changes the pipeline. If the edit does not fit, the error callbacks are told.
     pub fn edit(&mut self, edit: Edit) {
@@ -138,17 +136,19 @@ impl<H: Handler> Context<'_, H> {
 
     /// Removes this handler.
     pub fn remove(&mut self) {
-        self.replace(|nothing| nothing);
+        let me = Anchor::Stage(self.seat.id);
+        self.ask_for(Change { place: Place::Instead(me, me), stages: None });
     }
 
-    /// Puts new stages in the place of this handler.
+    /// Puts new stages in the place of this handler. What it forwards from now on meets them, so a
+    /// handler that has told the protocol from a first message can hand that message over.
     pub fn replace(
         &mut self,
         stages: impl FnOnce(Pipeline<'_, H::In, H::Out>) -> Pipeline<'_, H::In, H::Out> + 'static,
     ) {
         let me = Anchor::Stage(self.seat.id);
-        let change = Change { place: Place::Instead(me, me), stages: Some(typed(stages) as _) };
-        self.ask_for(change);
+        self.ask_for(Change { place: Place::Succeeding(me), stages: Some(typed(stages) as _) });
+        self.remove();
     }
 }
 
@@ -184,5 +184,27 @@ mod tests {
         });
         channel.receive(0);
         assert_eq!(channel.take_forwarded(), [10, 20, 3]);
+    }
+
+    #[test]
+    fn a_message_forwarded_after_a_replacement_meets_it_under_the_old_name() {
+        let mut channel = TestChannel::new(|p: Pipeline<u32>| {
+            let sniffer = p.on_read(|ctx, first| {
+                let add_first = move |ctx: &mut Context<_>, number| {
+                    ctx.forward(number + first);
+                    Ok(())
+                };
+                ctx.replace(move |p| p.on_read(add_first).named("protocol"));
+                ctx.forward(first);
+                Ok(())
+            });
+            sniffer.named("protocol")
+        });
+        channel.receive(100);
+        channel.receive(1);
+        let removal = channel.handle().edit(Edit::remove("protocol"));
+        channel.receive(2);
+        assert_eq!(channel.take_forwarded(), [200, 101, 2]);
+        assert_eq!((removal.result(), channel.take_errors()), (Some(Ok(())), vec![]));
     }
 }

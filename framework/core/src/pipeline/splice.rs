@@ -36,6 +36,8 @@ pub(crate) struct Change<S: ?Sized> {
 pub(super) enum Place<A> {
     Below(A),
     Above(A),
+    /// Above a stage that is about to go, whose name is free from now on.
+    Succeeding(A),
     Instead(A, A),
 }
 
@@ -103,6 +105,7 @@ impl Edits {
         Ok(match place {
             Place::Below(stage) => Place::Below(find(stage)?),
             Place::Above(stage) => Place::Above(find(stage)?),
+            Place::Succeeding(stage) => Place::Succeeding(find(stage)?),
             Place::Instead(first, last) => Place::Instead(find(first)?, find(last)?),
         })
     }
@@ -113,7 +116,9 @@ impl Splice {
     pub(super) fn arrives_at(&self, stage: StageId) -> bool {
         match self.place {
             Place::Below(first) | Place::Instead(first, _) => first == stage,
-            Place::Above(below) => self.passed.replace(Some(stage)) == Some(below),
+            Place::Above(below) | Place::Succeeding(below) => {
+                self.passed.replace(Some(stage)) == Some(below)
+            }
         }
     }
 }
@@ -177,6 +182,10 @@ impl<In: 'static, Out: 'static> Link<In, Out> {
         let last = match splice.place {
             Place::Instead(_, last) => Some(last),
             Place::Below(_) | Place::Above(_) => None,
+            Place::Succeeding(old) => {
+                core.extras().edits.names.retain(|(_, stage)| *stage != old);
+                None
+            }
         };
         splice.outcome = Some(self.replace_through(core, down, last, splice.stages.take()));
     }
