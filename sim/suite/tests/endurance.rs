@@ -1,36 +1,20 @@
 //! The tour's service under every fault family. It is a binary of its own, to count allocations.
 
-#![allow(unsafe_code)]
-
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use std::alloc::System;
 use std::time::Duration;
 
+use stats_alloc::{INSTRUMENTED_SYSTEM, StatsAlloc};
 use tickwire::{Result, thread};
 use tickwire_sim::{Chaos, Family, Sim, Simulation, test_name};
 use tickwire_suite::dictation::{Build, dictate, serve};
 
-struct Counting;
-
-static LIVE_BYTES: AtomicIsize = AtomicIsize::new(0);
-
-// SAFETY: the system's allocator does all the work.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        LIVE_BYTES.fetch_add(layout.size() as isize, Relaxed);
-        // SAFETY: the caller's promises are passed on.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        LIVE_BYTES.fetch_sub(layout.size() as isize, Relaxed);
-        // SAFETY: as above.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
 #[global_allocator]
-static ALLOCATOR: Counting = Counting;
+static ALLOCATOR: &StatsAlloc<System> = &INSTRUMENTED_SYSTEM;
+
+fn live_bytes() -> isize {
+    let stats = ALLOCATOR.stats();
+    stats.bytes_allocated as isize - stats.bytes_deallocated as isize
+}
 
 fn service(sim: &Sim) -> Result<()> {
     sim.host("server", || {
@@ -50,6 +34,16 @@ fn service(sim: &Sim) -> Result<()> {
     clients.into_iter().try_for_each(|client| client.wait().map(drop))
 }
 
+/// On some seeds the server's bind is queued on a loop that has yet to run.
+fn killed_while_starting(sim: &Sim) -> Result<()> {
+    sim.host("server", || serve("0.0.0.0:7000", Build::Correct)?.closed().wait());
+    for _ in 0..sim.random(1..6) {
+        thread::yield_now();
+    }
+    sim.kill("server");
+    Ok(())
+}
+
 #[test]
 fn the_service_outlives_every_fault_and_no_run_leaves_memory_behind() {
     const WARM: u64 = 100;
@@ -58,12 +52,12 @@ fn the_service_outlives_every_fault_and_no_run_leaves_memory_behind() {
     let simulation = Simulation::new(service).seeds(300);
     simulation.test(test_name!(the_service_outlives_every_fault_and_no_run_leaves_memory_behind));
 
-    let seeds = std::env::var("ENDURANCE_SEEDS").map_or(500, |count| count.parse().unwrap());
     simulation.sweep(0..WARM).unwrap();
-    let before = LIVE_BYTES.load(Relaxed);
-    for seed in WARM..seeds {
+    let before = live_bytes();
+    Simulation::new(killed_while_starting).sweep(0..100).unwrap();
+    for seed in WARM..500 {
         simulation.run(seed).unwrap();
-        let grown = LIVE_BYTES.load(Relaxed) - before;
+        let grown = live_bytes() - before;
         assert!(grown < POOL_SLACK, "{grown} bytes are left after seed {seed}");
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Call, EventLoop, Local, Rota};
-use crate::inbox::Serving;
+use crate::inbox::{Serving, TaskList};
 use crate::promise::{Completer, Promise};
 use crate::sync::Mutex;
 use crate::thread::{self, JoinHandle};
@@ -50,7 +50,7 @@ impl Lifecycle {
         event_loop: &EventLoop,
         serve: impl FnOnce() -> Result<()> + Send + 'static,
     ) -> Result<()> {
-        let guard = ReleaseIfKilled(self.clone());
+        let guard = ReleaseIfKilled(self.clone(), event_loop.clone());
         let body = move || guard.0.loop_ended(unwind::logged("an event loop", serve).flatten());
         let thread = thread::Builder::new().name(event_loop.name()).spawn(body)?;
         self.state.lock().threads.push(thread);
@@ -112,12 +112,15 @@ impl Lifecycle {
     }
 }
 
-/// Frees the listeners of a killed host's group, which may well hold a handle to that group.
-struct ReleaseIfKilled(Arc<Lifecycle>);
+/// Frees the listeners of a killed host's group, and the tasks of a loop that was killed before its
+/// first turn. Both may well hold a handle to that group.
+struct ReleaseIfKilled(Arc<Lifecycle>, EventLoop);
 
 impl Drop for ReleaseIfKilled {
     fn drop(&mut self) {
         if platform::is_killed() {
+            self.1.inbox().close();
+            self.1.inbox().take(&mut TaskList::default());
             let mut state = self.0.state.lock();
             let _completers = (state.begin.take(), state.end.take());
             drop(state);
