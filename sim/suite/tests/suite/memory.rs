@@ -91,12 +91,12 @@ const IDLE_CONNECTION: usize = 2048;
 
 #[apply(on_mio)]
 fn an_idle_connection_holds_no_buffer() -> Result<()> {
-    let frames =
-        [200_000u32, 3000, 10].map(|n| [&n.to_be_bytes(), &pattern(n as usize)[..]].concat());
-    let held = bytes_for_each_connection(|peer| {
-        frames.iter().try_for_each(|frame| peer.send(frame).map(|()| peer.expect(frame)))
-    })?;
-    assert!(held < IDLE_CONNECTION, "{held} bytes");
+    for size in [10u32, 3000, 200_000] {
+        let frame = [&size.to_be_bytes(), &pattern(size as usize)[..]].concat();
+        let held =
+            bytes_for_each_connection(|peer| peer.send(&frame).map(|()| peer.expect(&frame)))?;
+        assert!(held < IDLE_CONNECTION, "{held} bytes after a frame of {size}");
+    }
     Ok(())
 }
 
