@@ -263,6 +263,8 @@ fn a_context_write_cannot_follow_a_handles_write_that_the_hard_cap_refused() -> 
 
 #[tickwire_sim::test(seeds = 10)]
 fn a_channel_that_is_unwritable_for_five_minutes_with_no_progress_closes(sim: &Sim) -> Result<()> {
+    // Or a window probe can find a little room minutes after the last read, which is progress.
+    sim.exact(ms(0));
     let rig = Rig::accepted(|p, _| p)?;
     rig.channel.send(pattern(1 << 20))?;
     for _ in 0..3 {
