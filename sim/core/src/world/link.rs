@@ -44,7 +44,7 @@ impl Default for Links {
 }
 
 impl Latency {
-    #[inline]
+    #[inline(always)]
     fn draw(self, choices: &mut Choices) -> Time {
         let most =
             if choices.chance(Class::Latency, self.tail) { 10 * self.most } else { self.most };
@@ -90,7 +90,7 @@ impl Links {
     }
 
     /// When a packet of `bytes` that is sent now arrives.
-    #[inline]
+    #[inline(always)]
     pub(super) fn arrival(
         &mut self,
         choices: &mut Choices,
