@@ -134,8 +134,8 @@ impl<T: Send + 'static> Promise<T> {
     /// A promise that fails with [`ErrorKind::TimedOut`] unless this one finishes within
     /// `timeout`. The operation is then cancelled, if it still can be.
     ///
-    /// The timer is one of the promise's loop, so it fails with [`ErrorKind::Shutdown`] if that ends
-    /// first. To bound a shutdown, use [`shutdown_within`](crate::EventLoopGroup::shutdown_within).
+    /// The timer is one of the promise's loop. If that ends first, an operation that can be withdrawn
+    /// fails with [`ErrorKind::Shutdown`], and any other is left to finish.
     #[must_use]
     pub fn timeout(self, timeout: Duration) -> Self {
         let (completer, limited) = Self::pending(self.home());
@@ -145,7 +145,7 @@ impl<T: Send + 'static> Promise<T> {
             let completer = first.lock().take();
             completer.map(|completer| completer.complete(result))
         };
-        let (expire, cancel) = (settle.clone(), self.canceller());
+        let (expire, cancel, can_cancel) = (settle.clone(), self.canceller(), self.cancel_probe());
         let timer = schedule_once(self.home(), Instant::now() + timeout, || ());
         let stop_timer = timer.canceller();
         // Listeners are added in this order so that a result that is there already wins.
@@ -155,7 +155,8 @@ impl<T: Send + 'static> Promise<T> {
         });
         timer.finally(move |rang| {
             let error = rang.err().unwrap_or_else(|| promise::timed_out(timeout));
-            if expire(Err(error)).is_some() {
+            let left_to_finish = error.kind() == ErrorKind::Shutdown && !can_cancel();
+            if !left_to_finish && expire(Err(error)).is_some() {
                 cancel();
             }
         });

@@ -67,6 +67,12 @@ impl<T: Send + 'static> Promise<T> {
         move || super::cancel::withdraw(source)
     }
 
+    /// As [`canceller`](Self::canceller), for a call that only says whether it would succeed.
+    pub(crate) fn cancel_probe(&self) -> impl FnOnce() -> bool + Send + use<T> {
+        let source: Arc<dyn Source> = self.cell.clone();
+        move || super::cancel::is_possible(source)
+    }
+
     pub(crate) fn gather(home: &Arc<Inbox>, parts: Vec<Self>) -> Promise<Vec<T>> {
         if parts.is_empty() {
             return Promise::ready(home, Ok(Vec::new()));

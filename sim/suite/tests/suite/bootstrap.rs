@@ -284,6 +284,11 @@ fn ipv6_works_and_a_dual_stack_listener_takes_ipv4_too() -> Result<()> {
         let peer = Peer::connect(("127.0.0.1", port))?;
         peer.send("v4")?;
         peer.expect("v4");
+        let options = SocketOptions { only_v6: true, ..SocketOptions::default() };
+        let only_v6 =
+            Server::builder(&group).options(options).pipeline(echo).bind("[::]:0").wait()?;
+        let refusal = client(&group).connect(("127.0.0.1", only_v6.local_addr().port())).wait();
+        assert_eq!(refusal.unwrap_err().kind(), ErrorKind::Io(io::ErrorKind::ConnectionRefused));
     }
     Ok(())
 }

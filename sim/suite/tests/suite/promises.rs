@@ -285,3 +285,13 @@ fn timeout_fails_at_its_deadline_and_cancels_the_operation(sim: &Sim) -> Result<
     seen.expect_no_more();
     Ok(())
 }
+
+#[apply(on_both)]
+fn a_timeout_outlived_by_its_loop_fails_only_what_can_be_withdrawn() -> Result<()> {
+    let group = EventLoopGroup::new(2)?;
+    let (_completer, pending) = group.next().promise::<()>();
+    let limited = pending.timeout(secs(3600));
+    assert_eq!(group.shutdown().timeout(secs(3600)).wait(), Ok(()));
+    assert_eq!(limited.wait().unwrap_err().kind(), ErrorKind::Shutdown);
+    Ok(())
+}
