@@ -299,3 +299,19 @@ fn a_write_on_its_way_to_the_loop_is_counted_exactly_once() -> Result<()> {
     }
     Ok(())
 }
+
+#[tickwire_sim::test(seeds = 10)]
+fn a_long_drain_timeout_does_not_keep_a_closing_channel_whose_peer_has_stalled(
+    sim: &Sim,
+) -> Result<()> {
+    let limits = ChannelLimits { drain_timeout: secs(86_400), ..ChannelLimits::default() };
+    let rig = Rig::accepted_with(limits, |p, _| p)?;
+    rig.channel.send(pattern(1 << 20))?;
+    let closed = rig.channel.close();
+    thread::sleep(secs(290));
+    rig.peer.receive(100_000)?;
+    let error = closed.wait().unwrap_err();
+    assert!(error.to_string().ends_with("(stall_timeout)"), "{error}");
+    assert!((secs(590)..secs(600)).contains(&sim.elapsed()), "{:?}", sim.elapsed());
+    Ok(())
+}

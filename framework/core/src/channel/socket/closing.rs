@@ -52,7 +52,7 @@ impl Socket {
         {
             core.terminate(Some(lost(core, error)));
         } else if core.phase == Phase::Draining {
-            self.linger(core);
+            self.linger(core, checking);
         } else {
             if core.output_shut && core.outgoing.is_none() && core.phase == Phase::Open {
                 self.end_output();
@@ -61,13 +61,16 @@ impl Socket {
         }
     }
 
-    fn linger(&mut self, core: &mut Core) {
+    fn linger(&mut self, core: &mut Core, checking: bool) {
         // The poller may not have told of the latest input yet, so this reads regardless.
         if !self.input_ended && self.read(core, |_| ()).is_some() {
             self.watch.get_or_insert_default().last_input = Some(Instant::now());
         }
-        if core.outgoing.is_some() || core.phase == Phase::Closed {
+        if core.phase == Phase::Closed {
             return;
+        }
+        if core.outgoing.is_some() {
+            return self.watch_for_stall(core, checking);
         }
         if self.input_ended || self.is_safe_to_close() {
             return core.terminate(None);
