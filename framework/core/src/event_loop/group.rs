@@ -19,6 +19,10 @@ use crate::{Error, ErrorKind, Result, platform, thread};
 /// gracefully and, unless that happens on an event loop, waits for it. So a `main` that returns
 /// has sent what it owes.
 ///
+/// A pipeline that holds a handle to its own group, as a proxy's [`Client`](crate::Client) does,
+/// keeps the group running until [`shutdown`](Self::shutdown). So the first handle, which `new` or
+/// `build` returned, also waits when it is dropped during a shutdown, whatever clones are left.
+///
 /// ```
 /// let group = tickwire::EventLoopGroup::new(2)?;
 /// let turns: Vec<_> = (0..3).map(|_| group.next().index()).collect();
@@ -26,8 +30,11 @@ use crate::{Error, ErrorKind, Result, platform, thread};
 /// group.shutdown().wait()?;
 /// # Ok::<(), tickwire::Error>(())
 /// ```
-#[derive(Clone)]
-pub struct EventLoopGroup(pub(super) Arc<Owner>);
+pub struct EventLoopGroup {
+    owner: Arc<Owner>,
+    /// Whether this is the handle that `build` returned.
+    is_first: bool,
+}
 
 pub(super) struct Owner {
     lifecycle: Arc<Lifecycle>,
@@ -98,34 +105,55 @@ impl EventLoopGroup {
     /// [timeout](GroupBuilder::shutdown_timeout) the remaining channels are aborted and new tasks
     /// are refused; the accepted ones have 100 ms more to start.
     pub fn shutdown(&self) -> Promise<()> {
-        self.shutdown_within(self.0.shutdown_timeout)
+        self.shutdown_within(self.owner.shutdown_timeout)
     }
 
     /// As [`shutdown`](Self::shutdown), with a timeout of its own.
     pub fn shutdown_within(&self, timeout: Duration) -> Promise<()> {
-        self.0.lifecycle.shut_down(timeout);
+        self.owner.lifecycle.shut_down(timeout);
         self.terminated()
     }
 
     /// Succeeds when a shutdown begins.
     pub fn shutting_down(&self) -> Promise<()> {
-        self.0.lifecycle.shutting_down.clone()
+        self.owner.lifecycle.shutting_down.clone()
     }
 
     /// Finishes as the last act of the group's last thread, when every descriptor is closed. It
     /// fails if the timeout cut anything short, and says what.
     pub fn terminated(&self) -> Promise<()> {
-        self.0.lifecycle.terminated.clone()
+        self.owner.lifecycle.terminated.clone()
     }
 
     pub(crate) fn rota(&self) -> &Arc<Rota> {
-        &self.0.lifecycle.rota
+        &self.owner.lifecycle.rota
+    }
+}
+
+impl Owner {
+    pub(super) fn handle(self: Arc<Self>) -> EventLoopGroup {
+        EventLoopGroup { owner: self, is_first: false }
+    }
+}
+
+impl Clone for EventLoopGroup {
+    fn clone(&self) -> Self {
+        self.owner.clone().handle()
+    }
+}
+
+impl Drop for EventLoopGroup {
+    fn drop(&mut self) {
+        let lifecycle = &self.owner.lifecycle;
+        if self.is_first && !platform::is_killed() && lifecycle.shutting_down.is_done() {
+            lifecycle.join();
+        }
     }
 }
 
 impl PartialEq for EventLoopGroup {
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+        Arc::ptr_eq(&self.owner, &other.owner)
     }
 }
 
@@ -205,11 +233,12 @@ impl GroupBuilder {
             let message = format!("an event loop group's {setting} must be at least 1");
             return Err(Error::new(ErrorKind::InvalidInput, message));
         }
-        let group = EventLoopGroup(Arc::new_cyclic(|owner| Owner {
+        let owner = Arc::new_cyclic(|owner| Owner {
             lifecycle: Arc::new(Lifecycle::new(self.rota(threads, owner))),
             shutdown_timeout: self.shutdown_timeout,
-        }));
-        let (lifecycle, settings) = (&group.0.lifecycle, Arc::new(self));
+        });
+        let group = EventLoopGroup { owner, is_first: true };
+        let (lifecycle, settings) = (&group.owner.lifecycle, Arc::new(self));
         for (index, event_loop) in group.loops().iter().enumerate() {
             if let Err(error) = settings.start(lifecycle, event_loop) {
                 for unstarted in &group.loops()[index..] {

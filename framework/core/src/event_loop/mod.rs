@@ -75,7 +75,7 @@ impl EventLoop {
 
     /// Its group, unless every handle to that has been dropped.
     pub fn group(&self) -> Option<EventLoopGroup> {
-        self.0.group.upgrade().map(EventLoopGroup)
+        self.0.group.upgrade().map(group::Owner::handle)
     }
 
     /// Queues `task`. Tasks run one at a time, in the order queued, and never inside this call. A

@@ -268,3 +268,33 @@ fn the_first_signal_reaches_every_watcher_and_the_second_ends_the_process(sim: &
     sim.terminate("stubborn");
     assert!(!sim.is_running("stubborn"));
 }
+
+#[tickwire_sim::test(seeds = 30)]
+fn main_waits_for_a_shutdown_though_its_handlers_hold_clients_of_the_group(
+    sim: &Sim,
+) -> Result<()> {
+    sim.host("server", || {
+        let group = EventLoopGroup::new(2)?;
+        group.shutdown_on_signal()?;
+        let backend = Client::builder(&group).pipeline(|p| p);
+        let server = Server::builder(&group).pipeline(move |p| {
+            let backend = backend.clone();
+            p.on_read(move |ctx, request| {
+                let _ = backend.group();
+                ctx.schedule(secs(5), move |_, ctx| {
+                    ctx.send(request);
+                    Ok(())
+                });
+                Ok(())
+            })
+        });
+        server.bind("0.0.0.0:7000").wait()?.closed().wait()
+    });
+    thread::sleep(secs(1));
+    let peer = Peer::connect("server:7000")?;
+    peer.send("owed")?;
+    thread::sleep(secs(1));
+    sim.terminate("server");
+    peer.expect_last("owed");
+    Ok(())
+}
