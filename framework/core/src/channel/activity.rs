@@ -1,6 +1,6 @@
 //! When bytes last moved. It is tracked only for a channel whose handlers ask.
 
-use super::Core;
+use super::{Core, Halt, Role};
 use crate::time::Instant;
 
 /// When a channel last made progress, for idle detection and timeouts.
@@ -8,7 +8,8 @@ use crate::time::Instant;
 #[non_exhaustive]
 pub struct Activity {
     /// When a byte last arrived, whether or not it completed a frame. Time in which the channel
-    /// was not reading is not the peer's silence, and counts as activity.
+    /// was not reading is not the peer's silence, and counts as activity. If it stopped only because
+    /// the peer does not read, the peer must still send something, or take something.
     pub last_read: Instant,
     /// When a byte last left: for the kernel, or, in a long transfer, for the peer.
     pub last_write: Instant,
@@ -28,10 +29,15 @@ impl Core {
     /// Tracking starts with the first call.
     pub(crate) fn activity(&mut self) -> Activity {
         self.tracks_activity = true;
-        if !self.may_read() {
+        if !self.may_read() && !self.is_held_up_by_peer() {
             self.note_read();
         }
         *self.latest_activity()
+    }
+
+    /// Whether all that stops the reading is a peer that does not take what it is sent.
+    pub(super) fn is_held_up_by_peer(&self) -> bool {
+        self.role == Role::Accepted && self.is_halted_only_by(Halt::Throttled)
     }
 
     #[inline]
@@ -49,6 +55,9 @@ impl Core {
     }
 
     pub(super) fn note_delivery(&mut self) {
+        if self.is_held_up_by_peer() {
+            self.note_read();
+        }
         let (now, activity) = (Instant::now(), self.latest_activity());
         (activity.last_write, activity.last_delivery) = (now, now);
     }

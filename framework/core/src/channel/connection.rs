@@ -6,7 +6,7 @@
 use std::any::Any;
 use std::fmt;
 
-use super::{Core, Halt, Phase, Role};
+use super::{Core, Halt, Hold, Phase, Role};
 use crate::event_loop::{Call, Driver, Life};
 use crate::pipeline::{Command, Down, Edit, Event, Inbound, Link, StageId, UserEvent, Visit};
 use crate::platform::Readiness;
@@ -65,6 +65,8 @@ pub(crate) enum Control {
     WhenWritable(Completer<()>),
     /// An offloaded stage's loop is shutting down.
     Shutdown,
+    /// Keep this until all input so far has passed every stage.
+    AwaitInput(Hold),
     /// A handler has taken an error that these offloaded stages passed on.
     ErrorTaken,
     /// What has ended the channel that these offloaded stages serve. It passes input that waits.
@@ -136,7 +138,8 @@ impl<T: Transport> Connection<T> {
             self.visit(Visit::Resume);
         }
         for _ in 0..T::READS_PER_TURN {
-            if !self.core.may_read() {
+            // What a decoder holds back comes first, or input could pile up behind it.
+            if !self.core.may_read() || self.core.undecoded {
                 break;
             }
             let Some(input) = self.transport.receive(&mut self.core) else { break };
@@ -206,6 +209,7 @@ impl<T: Transport> Connection<T> {
             Control::Edit(edit, completer) => self.core.queue_edit(edit.into(), completer),
             Control::WhenWritable(waiter) => self.core.when_writable(waiter),
             Control::Shutdown => self.announce_shutdown(),
+            Control::AwaitInput(hold) => self.deliver(Event::Marker(Box::new(|_| drop(hold)))),
             Control::ErrorTaken => self.core.set_in_doubt(false),
             Control::LastError(error) => self.deliver(Event::Error(error)),
             Control::Stop => self.core.terminate(None),

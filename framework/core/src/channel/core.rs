@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::activity::Tracker;
 use super::jobs::Jobs;
 use super::outgoing::{Buffers, Outgoing};
-use super::{ChannelLimits, ClosedGuard, Control, Endpoints, Shared};
+use super::{ChannelLimits, ClosedGuard, Control, Endpoints, Hold, Shared};
 use crate::event_loop::{Key, Local};
 use crate::pipeline::{Edits, StageId};
 use crate::platform::{self, with_thread_state};
@@ -70,6 +70,8 @@ pub(crate) struct Extras {
     pub(crate) full_backlogs: u32,
     /// How many errors have left these offloaded stages, and are not known to be taken.
     errors_in_doubt: u32,
+    /// How often a close has been asked for, so that an offload can tell which side asked.
+    pub(crate) close_requests: u32,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -105,6 +107,8 @@ pub(crate) enum Halt {
     Closing = 16,
     /// An error has left offloaded stages, and may yet close the channel.
     InDoubt = 32,
+    /// A shutdown waits only for the input that offloaded stages have been given.
+    Finishing = 64,
 }
 
 impl Core {
@@ -195,6 +199,10 @@ impl Core {
         self.halts & halt as u8 != 0
     }
 
+    pub(super) fn is_halted_only_by(&self, halt: Halt) -> bool {
+        self.halts == halt as u8
+    }
+
     pub(crate) fn set_halt(&mut self, halt: Halt, on: bool) {
         if !self.may_read() {
             // The time until now was not the peer's silence.
@@ -253,6 +261,7 @@ impl Core {
     /// Begins to close, and says whether the close can set off now. If not, it starts below `from`
     /// once the writes that are between threads have arrived.
     pub(crate) fn begin_close(&mut self, from: StageId) -> bool {
+        self.count_close_request();
         if self.role == Role::Offloaded {
             self.set_halt(Halt::Closing, true);
             return true;
@@ -270,6 +279,7 @@ impl Core {
 
     /// Closes from the application's end, draining what is queued. The first `failure` is kept.
     pub(crate) fn close(&mut self, failure: Option<Error>) {
+        self.count_close_request();
         if let Some(channel) = self.principal() {
             channel.control(Control::Close(failure));
             return self.set_halt(Halt::Closing, true);
@@ -282,6 +292,12 @@ impl Core {
             // A write that comes too late does not make a failure of an orderly close.
             self.record(failure.filter(|failure| failure.kind() != ErrorKind::Closed));
             self.publish_end();
+        }
+    }
+
+    fn count_close_request(&mut self) {
+        if let Some(extras) = &mut self.extras {
+            extras.close_requests = extras.close_requests.wrapping_add(1);
         }
     }
 
@@ -330,10 +346,23 @@ impl Core {
     pub(super) fn due_close(&mut self) -> Option<StageId> {
         let finishing = self.shutting_down || self.is_ending_with_peer();
         if finishing && self.phase == Phase::Open && !self.owes() {
-            self.close(None);
+            self.finish();
         }
         self.close_from.filter(|_| self.in_flight() == 0)?;
         self.close_from.take()
+    }
+
+    /// Closes a channel that owes nothing. Nothing follows an end of input, but requests do follow
+    /// the notice of a shutdown, and offloaded stages may have yet to say what they owe for those.
+    #[cold]
+    fn finish(&mut self) {
+        let offloads = self.extras.as_ref().is_some_and(|e| e.edits.has_offloaded_stages());
+        if self.input_ended || !offloads || self.is_halted_by(Halt::Finishing) {
+            return self.close(None);
+        }
+        self.set_halt(Halt::Finishing, true);
+        let shared = self.shared();
+        shared.control(Control::AwaitInput(Hold::new(shared.clone())));
     }
 
     /// Whether a reply may still come: from a task, a timer, a future or another thread.

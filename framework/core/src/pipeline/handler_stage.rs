@@ -161,7 +161,7 @@ impl<H: Handler> Stage<H::In, H::Out> for HandlerStage<H> {
             Event::Error(error) => return self.fail(core, down, error),
             Event::User(event) => return self.call(core, down, |h, ctx| h.user_event(ctx, event)),
             Event::Start if self.seat.life == Life::New => self.start(core, down),
-            Event::Start => {}
+            Event::Start | Event::Marker(_) => {}
             Event::Writability(writable) => {
                 self.notify(core, down, &mut |h, ctx| h.writability_changed(ctx, writable));
             }

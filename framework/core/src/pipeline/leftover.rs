@@ -7,7 +7,7 @@ use super::{AnyLink, Down, Event, Link, Stage, StageId, Visit};
 use crate::channel::Core;
 
 /// Once it has handed that on, everything passes straight through.
-pub(super) struct Leftover {
+pub(crate) struct Leftover {
     pub(super) id: StageId,
     pub(super) input: Undecoded,
     pub(super) next: Link<Bytes, Bytes>,
@@ -22,7 +22,18 @@ impl Leftover {
             self.input.then_end = false;
             self.next.event(core, down, Event::InputClosed);
         }
+        self.absorb_successors();
         core.undecoded |= !self.input.is_empty();
+    }
+
+    /// Takes the place of the leftovers that later edits have put right above this one, so that a
+    /// protocol that keeps switching does not grow its pipeline. Their bytes arrived first.
+    fn absorb_successors(&mut self) {
+        while let Some(Self { input, next, .. }) = self.next.0.as_leftover() {
+            let (mut input, next) = (std::mem::take(input), std::mem::take(next));
+            input.append(std::mem::take(&mut self.input));
+            (self.input, self.next) = (input, next);
+        }
     }
 }
 
@@ -51,10 +62,12 @@ impl Stage<Bytes, Bytes> for Leftover {
         }
         self.next.visit(core, down, visit);
         if let Visit::Remove { undecoded, .. } = visit {
-            let Undecoded { bytes, then_end } = std::mem::take(&mut self.input);
-            undecoded.bytes.unsplit(bytes);
-            undecoded.then_end |= then_end;
+            undecoded.append(std::mem::take(&mut self.input));
         }
+    }
+
+    fn as_leftover(&mut self) -> Option<&mut Self> {
+        Some(self)
     }
 
     fn id(&self) -> StageId {

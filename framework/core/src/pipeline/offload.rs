@@ -102,7 +102,7 @@ impl<'a, In: Message, Out: Message> Pipeline<'a, In, Out> {
         };
         let (settle_in, _group) = (Some(Box::new(settle_in) as _), group.clone());
         let next = Link::<NextIn, NextOut>::default();
-        self.attach(Bridge { lane, settle_in, _group, full: false, next })
+        self.attach(Bridge { lane, settle_in, _group, full: false, closed_above: false, next })
     }
 }
 
@@ -145,6 +145,8 @@ struct Bridge<NextIn, NextOut> {
     settle_in: Option<Box<dyn FnOnce() + Send>>,
     _group: EventLoopGroup,
     full: bool,
+    /// A stage above has closed the channel, so what is still on its way there is dropped.
+    closed_above: bool,
     next: Link<NextIn, NextOut>,
 }
 
@@ -158,6 +160,36 @@ impl<NextIn: 'static, NextOut: Message> Bridge<NextIn, NextOut> {
             *count = if full { *count + 1 } else { *count - 1 };
             let any = *count > 0;
             core.set_halt(Halt::Backlogged, any);
+        }
+    }
+
+    /// Lends `go` the stages above and the way down from there, and notes it if they close.
+    fn above<Out>(
+        &mut self,
+        core: &mut Core,
+        down: &mut dyn Down<Out>,
+        go: impl FnOnce(&mut Link<NextIn, NextOut>, &mut Core, &mut Across<'_, Out>),
+    ) {
+        let before = core.extras().close_requests;
+        go(&mut self.next, core, &mut Across(&self.lane, down));
+        self.closed_above |= core.extras().close_requests != before;
+    }
+
+    /// Passes on what has left the offloaded stages.
+    fn pass_up<Out>(&mut self, core: &mut Core, down: &mut dyn Down<Out>, input: Inbound<NextIn>) {
+        if self.closed_above && matches!(input, Inbound::Message(_)) {
+            return;
+        }
+        let is_error = matches!(input, Inbound::Event(Event::Error(_)));
+        self.above(core, down, |next, core, across| next.pass(core, across, input));
+        if is_error {
+            let lane = self.lane.clone();
+            let verdict = Event::Marker(Box::new(move |core| {
+                if core.is_open() {
+                    lane.send(core, Control::ErrorTaken);
+                }
+            }));
+            self.above(core, down, |next, core, across| next.event(core, across, verdict));
         }
     }
 
@@ -182,7 +214,7 @@ impl<In: Message, Out: Message, NextIn: 'static, NextOut: Message> Stage<In, Out
     }
 
     fn event(&mut self, core: &mut Core, down: &mut dyn Down<Out>, event: Event) {
-        let Self { lane, settle_in, next, .. } = self;
+        let Self { lane, settle_in, .. } = self;
         let send = |core: &mut Core, event| lane.send(core, Inbound::<In>::Event(event));
         match &event {
             Event::Start => {
@@ -198,17 +230,12 @@ impl<In: Message, Out: Message, NextIn: 'static, NextOut: Message> Stage<In, Out
             }
             _ => return send(core, event),
         }
-        next.event(core, &mut Across(lane, down), event);
+        self.above(core, down, |next, core, across| next.event(core, across, event));
     }
 
     fn visit(&mut self, core: &mut Core, down: &mut dyn Down<Out>, visit: &mut Visit<'_>) {
         if let Some(input) = self.claim::<Inbound<NextIn>>(visit) {
-            let is_error = matches!(input, Inbound::Event(Event::Error(_)));
-            self.next.pass(core, &mut Across(&self.lane, down), input);
-            if is_error && core.is_open() {
-                self.lane.send(core, Control::ErrorTaken);
-            }
-            return;
+            return self.pass_up(core, down, input);
         }
         match self.claim::<Falling<Out>>(visit) {
             Some(Falling::Write(message, receipt)) => down.write(core, message, receipt),
@@ -217,7 +244,11 @@ impl<In: Message, Out: Message, NextIn: 'static, NextOut: Message> Stage<In, Out
             // If it has filled since, there will be another such notice.
             Some(Falling::Room) if self.lane.backlog.load(Ordering::Relaxed) > ROOM_AGAIN => {}
             Some(Falling::Room) => self.set_full(core, false),
-            None => self.next.visit(core, &mut Across(&self.lane, down), visit),
+            // A close that only passes the stages above was asked for elsewhere, behind their input.
+            None if matches!(visit, Visit::Command { .. }) => {
+                self.next.visit(core, &mut Across(&self.lane, down), visit)
+            }
+            None => self.above(core, down, |next, core, across| next.visit(core, across, visit)),
         }
     }
 

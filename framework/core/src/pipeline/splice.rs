@@ -66,6 +66,11 @@ impl Undecoded {
     pub(super) fn is_empty(&self) -> bool {
         self.bytes.is_empty() && !self.then_end
     }
+
+    pub(super) fn append(&mut self, later: Self) {
+        self.bytes.unsplit(later.bytes);
+        self.then_end |= later.then_end;
+    }
 }
 
 fn misfit(message: String) -> Error {
@@ -94,6 +99,10 @@ impl Core {
 }
 
 impl Edits {
+    pub(crate) fn has_offloaded_stages(&self) -> bool {
+        !self.pinned.is_empty()
+    }
+
     fn locate(&self, place: Place<Anchor>) -> Result<Place<StageId>> {
         let find = |anchor| match anchor {
             Anchor::Stage(id) => Ok(id),

@@ -9,6 +9,7 @@ use std::marker::PhantomData;
 use std::num::NonZeroU32;
 
 use super::UserEvent;
+use super::leftover::Leftover;
 use super::splice::{Splice, Undecoded};
 use crate::channel::{Core, Halt, Receipt};
 use crate::{Blame, Error, ErrorKind, Result};
@@ -39,6 +40,9 @@ pub(crate) enum Event {
     Shutdown,
     User(UserEvent),
     Error(Error),
+    /// No handler sees this. It follows what went before it through any offloaded stages, and is
+    /// called at the application's end.
+    Marker(Box<dyn FnOnce(&mut Core) + Send>),
     Stop,
 }
 
@@ -128,6 +132,10 @@ pub(crate) trait Stage<In, Out> {
     }
 
     fn next(&mut self) -> Option<&mut dyn AnyLink> {
+        None
+    }
+
+    fn as_leftover(&mut self) -> Option<&mut Leftover> {
         None
     }
 }
@@ -261,6 +269,7 @@ impl<In, Out> Stage<In, Out> for Tail<In, Out> {
         match event {
             Event::InputClosed => core.end_input(),
             Event::Shutdown => core.begin_shutdown(),
+            Event::Marker(arrived) => arrived(core),
             Event::Error(error) => {
                 // Peers vanish all the time; anything else deserves a look.
                 let lost = matches!(error.kind(), ErrorKind::Io(_)) && error.blame() == Blame::Peer;

@@ -2,7 +2,7 @@
 
 use tickwire::bytes::Bytes;
 use tickwire::codec::{ByteLines, LengthField, Lines, Utf8};
-use tickwire::{Edit, ErrorKind, Pipeline, Result};
+use tickwire::{Edit, ErrorKind, Pipeline, Result, thread};
 use tickwire_suite::*;
 
 #[apply(on_both)]
@@ -127,5 +127,57 @@ fn an_edit_that_does_not_fit_says_why_and_changes_nothing() -> Result<()> {
     rig.in_context(|ctx| ctx.edit(Edit::remove("nobody")));
     assert_eq!(rig.channel.closed().wait().unwrap_err().kind(), ErrorKind::InvalidInput);
     assert!(rig.channel.edit(Edit::remove("echo")).wait().is_err());
+    Ok(())
+}
+
+#[apply(on_mio)]
+fn a_protocol_can_switch_codecs_any_number_of_times_with_bytes_held_back() -> Result<()> {
+    fn lines(p: Pipeline<'_>) -> Pipeline<'_, String> {
+        p.codec(Lines::new(64)).named("lines")
+    }
+    let rig = Rig::connected(|p, _| {
+        lines(p).on_read(|ctx, line| {
+            // The first edit's undecoded bytes wait for the second.
+            ctx.edit(Edit::replace("lines", lines));
+            ctx.edit(Edit::replace("lines", lines));
+            ctx.send(line);
+            Ok(())
+        })
+    })?;
+    let batch = "1\n2\n3\n4\n5\n".repeat(1000);
+    for _ in 0..4 {
+        rig.peer.send(&batch)?;
+        rig.peer.expect(&batch);
+    }
+    Ok(())
+}
+
+#[tickwire_sim::test(seeds = 2)]
+fn frames_that_edits_hold_back_are_decoded_before_more_is_read() -> Result<()> {
+    let gate = Gate::new();
+    let theirs = gate.clone();
+    let rig = Rig::connected(move |p, _| {
+        let (gate, mut count) = (theirs.clone(), 0);
+        let meter = p.on_read(|ctx, bytes| {
+            let before = ctx.attribute::<usize>().unwrap_or(0);
+            ctx.set_attribute(before + bytes.len());
+            ctx.forward(bytes);
+            Ok(())
+        });
+        meter.codec(ByteLines::new(64)).named("lines").on_read(move |ctx, _| {
+            ctx.edit(Edit::insert_below("lines", |p: Pipeline| p));
+            thread::sleep(ms(1));
+            count += 1;
+            if count == 100 {
+                gate.open();
+                ctx.abort();
+            }
+            Ok(())
+        })
+    })?;
+    let _ = rig.peer.send("x\n".repeat(1 << 20));
+    gate.pass();
+    let read = rig.channel.attribute::<usize>().unwrap();
+    assert!(read < 70 << 10, "{read} bytes were read for 100 lines");
     Ok(())
 }

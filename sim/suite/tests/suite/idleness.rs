@@ -317,3 +317,30 @@ fn the_longest_period_never_rings() {
     channel.advance(secs(100 * 365 * 86_400));
     assert!(channel.take_events().is_empty() && !channel.is_closed());
 }
+
+#[tickwire_sim::test(seeds = 20)]
+fn a_heartbeat_finds_a_silent_peer_whose_backlog_has_stopped_our_reading(sim: &Sim) -> Result<()> {
+    let rig = Rig::accepted(|p, _| p.handler(heartbeat()))?;
+    rig.channel.send(pattern(1 << 20))?;
+    let cause = Error::new(ErrorKind::TimedOut, "the peer has been silent for 3s (Heartbeat)");
+    assert_eq!(rig.channel.closed().wait(), Err(cause));
+    assert!(sim.elapsed() < secs(5), "{:?}", sim.elapsed());
+    Ok(())
+}
+
+#[tickwire_sim::test(seeds = 10)]
+fn a_peer_whose_backlog_has_stopped_our_reading_is_not_silent_while_it_sends_or_takes() -> Result<()>
+{
+    let rig = Rig::accepted(|p, _| all_that_watch_reads(p))?;
+    rig.channel.send(pattern(1 << 20))?;
+    for second in 0..40 {
+        thread::sleep(secs(1));
+        match second {
+            0..20 => rig.peer.send([0; 4])?,
+            // Enough to open its window. Less shows only at the next window probe.
+            _ => drop(rig.peer.receive(32 << 10)?),
+        }
+    }
+    assert_eq!(rig.channel.refusal(), None);
+    Ok(())
+}

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use tickwire::codec::Lines;
-use tickwire::{ChannelLimits, Error, ErrorKind, EventLoop, EventLoopGroup, Result};
+use tickwire::{ChannelLimits, Error, ErrorKind, EventLoop, EventLoopGroup, Result, thread};
 use tickwire_sim::Sim;
 use tickwire_suite::*;
 
@@ -235,4 +235,97 @@ fn offloading_from_offloaded_stages_is_an_error_that_names_the_way_out(sim: &Sim
     let error = rig.channel.closed().wait_timeout(PATIENCE).unwrap_err();
     assert!(error.to_string().ends_with("put one `offload` after the other"), "{error}");
     Ok(())
+}
+
+#[apply(on_both)]
+fn a_handler_above_offloaded_stages_reads_nothing_after_its_close_or_error() -> Result<()> {
+    for fails in [false, true] {
+        let slow = slow_group()?;
+        let rig = Rig::accepted(move |p, seen| {
+            let seen = seen.clone();
+            p.offload(&slow, |p| p.codec(Lines::new(64))).on_read(move |ctx, line| {
+                seen.note(&line);
+                match line.as_str() {
+                    "stop" if fails => return Err(Error::other("wrong password")),
+                    "stop" => ctx.close(),
+                    _ => {}
+                }
+                Ok(())
+            })
+        })?;
+        rig.peer.send("one\nstop\ndelete\n")?;
+        assert_eq!(rig.channel.closed().wait().is_err(), fails);
+        assert_eq!(rig.seen.drain(), ["one", "stop"]);
+    }
+    Ok(())
+}
+
+#[apply(on_both)]
+fn a_close_below_offloaded_stages_loses_no_message_that_was_ahead_of_it() -> Result<()> {
+    let slow = slow_group()?;
+    let rig = Rig::accepted(move |p, seen| {
+        let quit = p.codec(Lines::new(64)).on_read(|ctx, line| {
+            ctx.forward(line);
+            ctx.channel().close();
+            Ok(())
+        });
+        quit.offload(&slow, |p| p).handler(Recorder::new(seen))
+    })?;
+    rig.peer.send("last\n")?;
+    assert_eq!(rig.seen.until("inactive"), ["active", r#"read "last""#, "inactive"]);
+    Ok(())
+}
+
+#[apply(on_both)]
+fn a_second_offload_does_not_count_as_taking_an_error_of_the_first() -> Result<()> {
+    for taken in [false, true] {
+        let slow = slow_group()?;
+        let rig = Rig::accepted(move |p, seen| {
+            let (seen, taker) = (seen.clone(), Recorder::new(&Transcript::new()).taking_errors());
+            let login = p.codec(Lines::new(64)).offload(&slow, move |p| {
+                p.on_read(move |_, line| {
+                    seen.note(&line);
+                    if line == "stop" { Err(Error::other("wrong password")) } else { Ok(()) }
+                })
+            });
+            login.offload(&slow, move |p| if taken { p.handler(taker) } else { p })
+        })?;
+        rig.peer.send("stop\ndelete\n")?;
+        rig.peer.finish()?;
+        assert_eq!(rig.channel.closed().wait().is_ok(), taken);
+        assert_eq!(rig.seen.drain(), ["stop", "delete"][..1 + usize::from(taken)]);
+    }
+    Ok(())
+}
+
+#[tickwire_sim::test(seeds = 50)]
+fn a_shutdown_answers_every_request_that_an_offloaded_handler_is_given() -> Result<()> {
+    let (slow, gate) = (slow_group()?, Gate::new());
+    let theirs = gate.clone();
+    let rig = Rig::accepted(move |p, seen| {
+        let gate = theirs.clone();
+        p.codec(Lines::new(64)).handler(Recorder::new(seen)).offload(&slow, |p| {
+            p.on_read(move |ctx, line| {
+                if line == "first" {
+                    gate.pass();
+                    return Ok(());
+                }
+                thread::sleep(ms(5));
+                ctx.schedule(ms(20), |_, ctx| {
+                    ctx.send(line);
+                    Ok(())
+                });
+                Ok(())
+            })
+        })
+    })?;
+    rig.peer.send("first\n")?;
+    gate.await_arrivals(1);
+    let terminated = rig.group.shutdown();
+    rig.seen.until("shutting_down");
+    rig.peer.send("second\n")?;
+    rig.seen.until(r#"read "second""#);
+    gate.open();
+    rig.peer.expect_last("second\n");
+    terminated.wait()
 }

@@ -238,6 +238,9 @@ impl Transport for Socket {
         self.note(readiness);
         self.write_budget = BYTES_PER_TURN;
         if core.released() > 0 {
+            if readiness.intersects(Readiness::READABLE) && core.is_held_up_by_peer() {
+                core.note_read();
+            }
             self.resume_writing(core);
         }
     }
