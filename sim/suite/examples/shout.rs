@@ -25,6 +25,7 @@ fn main() -> Result<()> {
     server.closed().wait()
 }
 
+#[cfg(test)]
 #[tickwire_sim::test(seeds = 1000)]
 fn a_client_that_retries_outlives_crashes(sim: &tickwire_sim::Sim) -> Result<()> {
     use std::io::{Read, Write};
