@@ -8,6 +8,7 @@ mod chaos;
 mod client_scenarios;
 mod closing;
 mod codecs;
+mod combinations;
 mod connections_under_chaos;
 mod delay_queue;
 mod delay_scenarios;
