@@ -67,6 +67,10 @@ pub(crate) enum Control {
     Shutdown,
     /// Keep this until all input so far has passed every stage.
     AwaitInput(Hold),
+    /// Call this once the peer's backlog is no reason to stop reading.
+    WhenUnthrottled(Box<dyn FnOnce() + Send>),
+    /// That is so for the channel that these offloaded stages serve.
+    Unthrottle,
     /// A handler has taken an error that these offloaded stages passed on.
     ErrorTaken,
     /// What has ended the channel that these offloaded stages serve. It passes input that waits.
@@ -210,6 +214,8 @@ impl<T: Transport> Connection<T> {
             Control::WhenWritable(waiter) => self.core.when_writable(waiter),
             Control::Shutdown => self.announce_shutdown(),
             Control::AwaitInput(hold) => self.deliver(Event::Marker(Box::new(|_| drop(hold)))),
+            Control::WhenUnthrottled(waiter) => self.core.when_unthrottled(waiter),
+            Control::Unthrottle => self.core.set_halt(Halt::Throttled, false),
             Control::ErrorTaken => self.core.set_in_doubt(false),
             Control::LastError(error) => self.deliver(Event::Error(error)),
             Control::Stop => self.core.terminate(None),

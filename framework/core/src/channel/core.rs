@@ -63,6 +63,8 @@ pub(crate) struct Extras {
     pub(crate) edits: Edits,
     pub(super) activity: Tracker,
     pub(super) when_writable: Vec<Completer<()>>,
+    /// One for each offload that has stopped its input until this channel would read.
+    pub(super) when_unthrottled: Vec<Box<dyn FnOnce() + Send>>,
 
     pub(super) drain_deadline: Option<WheelKey>,
     pub(super) socket_check: Option<WheelKey>,
@@ -182,6 +184,10 @@ impl Core {
     #[inline]
     pub(crate) fn existing_shared(&self) -> Option<&Arc<Shared>> {
         Some(&self.extras.as_ref()?.guard.as_ref()?.shared)
+    }
+
+    pub(crate) fn is_accepted(&self) -> bool {
+        self.role == Role::Accepted
     }
 
     /// The real channel, if this only runs offloaded stages for it.

@@ -193,7 +193,7 @@ impl Shared {
         self.pending.load(Ordering::SeqCst)
     }
 
-    pub(super) fn is_writable(&self) -> bool {
+    pub(crate) fn is_writable(&self) -> bool {
         !self.unwritable.load(Ordering::Relaxed) && self.is_open()
     }
 

@@ -158,7 +158,23 @@ impl Core {
             && !self.writable
             && self.released() > 0;
         if throttled != self.is_halted_by(Halt::Throttled) {
-            self.set_halt(Halt::Throttled, throttled);
+            self.set_throttled(throttled);
+        }
+    }
+
+    #[cold]
+    fn set_throttled(&mut self, throttled: bool) {
+        self.set_halt(Halt::Throttled, throttled);
+        if !throttled && let Some(extras) = &mut self.extras {
+            extras.when_unthrottled.drain(..).for_each(|waiter| waiter());
+        }
+    }
+
+    pub(super) fn when_unthrottled(&mut self, waiter: Box<dyn FnOnce() + Send>) {
+        self.update_writability();
+        match self.is_halted_by(Halt::Throttled) {
+            true => self.extras().when_unthrottled.push(waiter),
+            false => waiter(),
         }
     }
 

@@ -31,6 +31,8 @@ struct Lane {
     /// Set, and read, on the other loop.
     key: OnceLock<Key>,
     backlog: AtomicUsize,
+    /// Whether the channel stops reading while its peer does not.
+    throttles: bool,
 }
 
 /// What comes back to the bridge.
@@ -50,10 +52,10 @@ impl<'a, In: Message, Out: Message> Pipeline<'a, In, Out> {
     /// Use a [`tasks_only`](crate::GroupBuilder::tasks_only) group.
     ///
     /// A channel keeps one loop of the group, and its events keep their order. Reading pauses while
-    /// more than 256 KiB of messages wait there; those that are waiting are delivered even after a
-    /// [`pause_reading`](super::Context::pause_reading). The stages can edit one another, but no
-    /// edit reaches across, or removes them as a whole. One `offload` can follow another, but one
-    /// inside another fails the channel.
+    /// more than 256 KiB of messages wait there. Those stay there while an accepted channel's peer
+    /// does not read, but are delivered even after a [`pause_reading`](super::Context::pause_reading).
+    /// The stages can edit one another, but no edit reaches across, or removes them as a whole. One
+    /// `offload` can follow another, but one inside another fails the channel.
     ///
     /// ```
     /// # use tickwire::{EventLoopGroup, Server, codec::Lines};
@@ -83,7 +85,8 @@ impl<'a, In: Message, Out: Message> Pipeline<'a, In, Out> {
         self.core.pin_stage(bridge);
         let (channel, away) = (guard.shared.clone(), group.next().clone());
         let (key, backlog) = Default::default();
-        let lane = Arc::new(Lane { channel, bridge, away, key, backlog });
+        let throttles = self.core.is_accepted();
+        let lane = Arc::new(Lane { channel, bridge, away, key, backlog, throttles });
         let far = lane.clone();
         let settle_in = move || {
             let local = Local::of_task();
@@ -287,7 +290,7 @@ impl<Out, NextOut: Message> Down<NextOut> for Across<'_, Out> {
 /// The bottom of the offloaded stages.
 struct Landing<In, Out> {
     lane: Arc<Lane>,
-    /// Input that waits for word of an error. Its messages still count as backlog.
+    /// Input that waits for word of an error, or for the peer. Its messages still count as backlog.
     held: VecDeque<Inbound<In>>,
     writes: PhantomData<fn(Out)>,
 }
@@ -295,6 +298,30 @@ struct Landing<In, Out> {
 impl<In: Message, Out: Message> Landing<In, Out> {
     fn new(lane: Arc<Lane>) -> Self {
         Self { lane, held: VecDeque::new(), writes: PhantomData }
+    }
+
+    /// Stops the input until the channel would read. Stopping the socket is not enough: the replies
+    /// to a backlog of small requests can pass the hard cap.
+    fn throttle(&self, core: &mut Core) {
+        if !core.is_halted_by(Halt::Throttled) {
+            core.set_halt(Halt::Throttled, true);
+            let lane = self.lane.clone();
+            self.lane.channel.control(Control::WhenUnthrottled(Box::new(move || {
+                lane.away.clone().inbox().push(move || drop(lane.deliver(Control::Unthrottle)));
+            })));
+        }
+    }
+
+    fn must_wait(&self, core: &Core, input: &Inbound<In>) -> bool {
+        match input {
+            Inbound::Event(Event::Writability(_)) => false,
+            _ if core.is_halted_by(Halt::InDoubt) || !self.held.is_empty() => true,
+            Inbound::Message(_) | Inbound::Event(Event::Marker(_)) => {
+                (core.is_halted_by(Halt::Throttled) || core.undecoded)
+                    && !core.is_halted_by(Halt::Closing)
+            }
+            Inbound::Event(_) => false,
+        }
     }
 
     /// Takes a message off the backlog, and drops it if a handler here has closed the channel.
@@ -309,7 +336,7 @@ impl<In: Message, Out: Message> Landing<In, Out> {
     }
 }
 
-impl<In, Out: Message> Down<Out> for Landing<In, Out> {
+impl<In: Message, Out: Message> Down<Out> for Landing<In, Out> {
     fn write(&mut self, core: &mut Core, message: Out, receipt: Receipt) {
         let weight = weight(&message);
         if let Err(overflow) = self.lane.channel.admit(weight) {
@@ -321,6 +348,9 @@ impl<In, Out: Message> Down<Out> for Landing<In, Out> {
                 channel.turn_away(receipt);
             }
         });
+        if self.lane.throttles && !self.lane.channel.is_writable() {
+            self.throttle(core);
+        }
     }
 
     fn command(&mut self, _: &mut Core, command: Command) {
@@ -337,7 +367,7 @@ impl<In: Message, Out: Message> Transport for Landing<In, Out> {
     const READS_PER_TURN: usize = 64;
 
     fn admit(&mut self, core: &mut Core, input: Inbound<In>) -> Option<Inbound<In>> {
-        if core.is_halted_by(Halt::InDoubt) || !self.held.is_empty() {
+        if self.must_wait(core, &input) {
             self.held.push_back(input);
             return None;
         }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use tickwire::codec::Lines;
-use tickwire::{ChannelLimits, Error, ErrorKind, EventLoop, EventLoopGroup, Result, thread};
+use tickwire::codec::{ByteLines, Lines};
+use tickwire::{
+    ChannelLimits, Error, ErrorKind, EventLoop, EventLoopGroup, Pipeline, Result, thread,
+};
 use tickwire_sim::Sim;
 use tickwire_suite::*;
 
@@ -328,4 +330,30 @@ fn a_shutdown_answers_every_request_that_an_offloaded_handler_is_given() -> Resu
     gate.open();
     rig.peer.expect_last("second\n");
     terminated.wait()
+}
+
+#[apply(on_both)]
+#[seeds(5)]
+fn requests_in_the_backlog_wait_while_the_peer_is_slow_to_take_large_replies() -> Result<()> {
+    for decoder_is_offloaded in [false, true] {
+        let slow = slow_group()?;
+        let limits = ChannelLimits { max_pending: 512 << 10, ..ChannelLimits::default() };
+        let rig = Rig::accepted_with(limits, move |p, _| {
+            fn download(p: Pipeline<'_>) -> Pipeline<'_> {
+                p.on_read(|ctx, _| {
+                    ctx.send(vec![b'x'; 50_000].into());
+                    Ok(())
+                })
+            }
+            match decoder_is_offloaded {
+                true => p.offload(&slow, |p| download(p.codec(ByteLines::new(64)))),
+                false => p.codec(ByteLines::new(64)).offload(&slow, download),
+            }
+        })?;
+        rig.peer.send("get\n".repeat(30))?;
+        rig.peer.finish()?;
+        thread::sleep(ms(50));
+        rig.peer.expect_last(("x".repeat(50_000) + "\n").repeat(30));
+    }
+    Ok(())
 }
