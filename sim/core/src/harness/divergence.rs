@@ -18,5 +18,6 @@ pub(super) fn describe(timelines: &[&str]) -> String {
         text += &format!("the first difference is at event {}:\n{one}\n{other}\n", place + 1);
     }
     text + "Look for state that outlives a run, such as a static, and for real I/O or addresses.\n\
-            tickwire::sync::HostLocal and tickwire::thread::ThreadLocal start afresh in each run."
+            tickwire::sync::HostLocal and tickwire::thread::ThreadLocal start afresh in each run.\n\
+            A lazy static that builds a HashMap shifts the order of other maps in the run that fills it."
 }

@@ -1,6 +1,7 @@
 //! A simulation as a `cargo test` test.
 
 use std::cell::Cell;
+use std::env;
 
 use super::campaign::Campaign;
 use super::environment::{self, Selection};
@@ -14,6 +15,8 @@ pub struct TestName {
     #[doc(hidden)]
     pub package: Option<&'static str>,
     #[doc(hidden)]
+    pub binary: Option<&'static str>,
+    #[doc(hidden)]
     pub module: &'static str,
     #[doc(hidden)]
     pub function: &'static str,
@@ -25,6 +28,7 @@ macro_rules! test_name {
     ($function:ident) => {
         $crate::TestName {
             package: ::core::option_env!("CARGO_PKG_NAME"),
+            binary: ::core::option_env!("CARGO_BIN_NAME"),
             module: ::core::module_path!(),
             function: ::core::stringify!($function),
         }
@@ -42,8 +46,18 @@ impl TestName {
 
     pub(super) fn replay_command(&self, seed: u64) -> String {
         let package = self.package.map(|package| format!(" -p {package}")).unwrap_or_default();
-        format!("TICKWIRE_SEED={seed} cargo test{package} -- --exact {} --nocapture", self.path())
+        // Unless it is named, Cargo would skip an example, as the harness would an ignored test.
+        let example = self.binary.filter(|_| is_example());
+        let target = example.map(|name| format!(" --example {name}")).unwrap_or_default();
+        let path = self.path();
+        format!(
+            "TICKWIRE_SEED={seed} cargo test{package}{target} -- --exact {path} --include-ignored --nocapture"
+        )
     }
+}
+
+fn is_example() -> bool {
+    env::current_exe().is_ok_and(|path| path.parent().is_some_and(|dir| dir.ends_with("examples")))
 }
 
 impl Simulation {
