@@ -150,6 +150,8 @@ impl<T: Send + 'static> Simulation<T> {
     pub(super) fn execute(&self, plan: Plan) -> Run<T> {
         let body = self.body.clone();
         let seed = plan.feed.seed();
+        #[cfg(glibc)]
+        let is_worker = plan.alone;
         let run = move || {
             let value = Rc::new(Cell::new(None));
             let slot = value.clone();
@@ -163,6 +165,12 @@ impl<T: Send + 'static> Simulation<T> {
             Some(problem) => Err(Failure::new(seed, problem, verdict.elapsed, trace.as_ref())),
             None => Ok(value.expect("a run passes only when its body has returned")),
         };
+        #[cfg(glibc)]
+        if let Err(failure @ Failure { cause: Cause::Unsupported, .. }) = &result
+            && !is_worker
+        {
+            crate::world::linux::exit_if_output_is_stuck(failure);
+        }
         Run {
             result,
             digest: verdict.digest,

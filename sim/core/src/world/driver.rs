@@ -17,7 +17,7 @@ pub(crate) struct Plan {
     /// Let a panic print itself, with its backtrace.
     pub(crate) loud: bool,
     /// No other thread of the process takes locks meanwhile.
-    #[cfg_attr(not(interpose), expect(dead_code))]
+    #[cfg_attr(not(glibc), expect(dead_code))]
     pub(crate) alone: bool,
 }
 

@@ -174,6 +174,10 @@ impl World {
                 Err(_) if id == HostId::TEST => {
                     Some((Cause::Panic, "the test's own thread panicked".into()))
                 }
+                // The hook has seen no panic that the test expects, so this one went round it.
+                Err(_) if with(|world| world.panics.seen.is_empty()) => {
+                    Some((Cause::Panic, "the host's function unwound".into()))
+                }
                 Err(_) => None,
             };
             with(|world| match problem {

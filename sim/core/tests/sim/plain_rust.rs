@@ -1,9 +1,10 @@
 //! Code that knows nothing of Tickwire: what is simulated all the same, and what is refused.
 
 use std::collections::{BTreeSet, HashSet};
-use std::net::{TcpListener, ToSocketAddrs};
+use std::net::{TcpListener, ToSocketAddrs, UdpSocket};
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, RwLock, mpsc};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, RwLock, mpsc};
 use std::time::{Instant, SystemTime};
 
 use tickwire::thread::{self, sleep};
@@ -77,6 +78,28 @@ fn stds_condition_variables_and_read_write_locks_work(sim: &Sim) {
     });
     drop(changed.wait(guard));
     assert_eq!((*value.read().unwrap(), sim.elapsed()), (7, secs(7)));
+}
+
+#[tickwire_sim::test(seeds = 5)]
+fn a_reader_can_wait_behind_two_writers(sim: &Sim) {
+    let lock = Arc::new(RwLock::new(0));
+    let (guard, writers, readers) = (lock.write().unwrap(), lock.clone(), lock.clone());
+    thread::spawn(move || *writers.write().unwrap() = 7);
+    sleep(secs(1));
+    let reader = thread::spawn(move || *readers.read().unwrap());
+    sleep(secs(1));
+    drop(guard);
+    assert_eq!((reader.join().unwrap(), sim.elapsed()), (7, secs(2)));
+}
+
+#[test]
+fn stds_sleep_is_a_step() {
+    let simulation = Simulation::<()>::new(|_| {
+        loop {
+            std::thread::sleep(ms(1))
+        }
+    });
+    assert_eq!(simulation.step_limit(5000).run(0).result.unwrap_err().cause, Cause::StepLimit);
 }
 
 #[tickwire_sim::test(seeds = 1500)]
@@ -196,6 +219,29 @@ fn std_park() {
 fn a_real_socket_or_look_up_is_refused() {
     is_refused(|| drop(TcpListener::bind("127.0.0.1:0")), "tickwire::net");
     is_refused(|| drop("localhost:1".to_socket_addrs()), "tickwire::net::resolve");
+}
+
+#[test]
+fn a_wait_on_a_thread_local_is_refused() {
+    thread_local!(static PARKER: Condvar = const { Condvar::new() });
+    let park = || PARKER.with(|parker| drop(parker.wait(Mutex::new(()).lock().unwrap())));
+    is_refused(park, "parking_lot");
+}
+
+#[test]
+fn a_socket_pair_or_a_socket_from_before_the_run_is_refused() {
+    static SOCKET: LazyLock<UdpSocket> = LazyLock::new(|| UdpSocket::bind("127.0.0.1:0").unwrap());
+    SOCKET.connect(SOCKET.local_addr().unwrap()).unwrap();
+    is_refused(|| drop(SOCKET.send(b"x")), "tickwire::net");
+    is_refused(|| drop(SOCKET.recv_from(&mut [0])), "tickwire::net");
+    is_refused(|| drop(UnixStream::pair()), "tickwire::net");
+}
+
+#[test]
+#[allow(unsafe_code)]
+fn a_real_poller_is_refused() {
+    // SAFETY: it takes no pointer.
+    is_refused(|| _ = unsafe { libc::epoll_create1(0) }, "tickwire::EventLoopGroup");
 }
 
 #[test]

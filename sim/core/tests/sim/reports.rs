@@ -27,6 +27,15 @@ fn a_contained_panic_fails_the_run_with_its_host_time_and_events() {
 }
 
 #[test]
+fn a_host_that_unwinds_without_a_panic_fails_the_run() {
+    let failure = failure_of(|sim| {
+        sim.host("server", || std::panic::resume_unwind(Box::new(())));
+        forever()
+    });
+    assert_eq!((failure.cause, &*failure.host), (Cause::Panic, "server"));
+}
+
+#[test]
 fn a_deadlock_says_what_each_thread_waits_for() {
     let failure = failure_of(|sim| {
         let client = sim.client("client", || {

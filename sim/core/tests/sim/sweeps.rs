@@ -37,8 +37,8 @@ fn fails_now_and_then(sim: &Sim) {
 
 #[test]
 fn the_lowest_failing_seed_is_reported_with_a_command_that_replays_it() {
-    let command =
-        "TICKWIRE_SEED=71 cargo test -p tickwire-sim -- --exact sweeps::fails_now_and_then";
+    let command = "TICKWIRE_SEED=71 cargo test -p tickwire-sim -- --exact sweeps::fails_now_and_then \
+         --include-ignored --nocapture\n";
     for jobs in ["1", "4"] {
         let expected = ["seed 71 failed", "an unlucky seed", "about to check 71", command];
         fails("fails_now_and_then", &[("TICKWIRE_JOBS", jobs)], &expected);
@@ -140,6 +140,68 @@ fn an_overflow_or_an_abort_is_reported_with_its_seed() {
         fails("overflows", &[("TICKWIRE_SEED", "9")], &["seed 9: ", "stack overflow (stack_size)"]);
         fails("aborts", &[("TICKWIRE_SEED", "4")], &["seed 4: a simulated thread aborted"]);
     }
+}
+
+#[tickwire_sim::test]
+#[ignore = "a specimen"]
+fn exits(sim: &Sim) {
+    if sim.seed() == 2 {
+        std::process::exit(0);
+    }
+}
+
+#[test]
+#[cfg(glibc)]
+fn an_exit_fails_the_sweep_and_the_replay() {
+    let refusal = "std::process::exit cannot be simulated";
+    fails("exits", &[], &["seed 2 failed", refusal]);
+    fails("exits", &[("TICKWIRE_SEED", "2")], &["seed 2: ", refusal]);
+}
+
+#[tickwire_sim::test]
+#[ignore = "a specimen"]
+fn panics_again_in_a_destructor() {
+    struct Fussy;
+    impl Drop for Fussy {
+        fn drop(&mut self) {
+            panic!("the second");
+        }
+    }
+    let _fussy = Fussy;
+    panic!("the first");
+}
+
+#[test]
+#[cfg(glibc)]
+fn an_abort_in_a_destructor_does_not_hide_the_failure_before_it() {
+    fails("panics_again_in_a_destructor", &[], &["SIGABRT", "the first", "the second"]);
+}
+
+#[tickwire_sim::test(real_time_limit = std::time::Duration::from_millis(100))]
+#[ignore = "a specimen"]
+fn spins_while_it_prints() {
+    let _output = std::io::stdout().lock();
+    while black_box(true) {}
+}
+
+#[test]
+#[cfg(glibc)]
+fn a_replay_ends_though_an_endless_loop_holds_the_output() {
+    fails("spins_while_it_prints", &[("TICKWIRE_SEED", "0")], &["real_time_limit"]);
+}
+
+#[tickwire_sim::test]
+#[ignore = "a specimen"]
+fn sets_a_panic_hook() {
+    for _ in 0..2 {
+        std::panic::set_hook(Box::new(|_| ()));
+    }
+    let _ = tickwire::thread::spawn(|| panic!("behind a hook")).join();
+}
+
+#[test]
+fn a_programs_own_panic_hook_hides_no_panic() {
+    fails("sets_a_panic_hook", &[], &["seed 0 failed", "behind a hook"]);
 }
 
 #[test]

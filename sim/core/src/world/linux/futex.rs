@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::c_int;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
 use tickwire::platform::Wait;
 
@@ -10,8 +11,9 @@ use super::interpose::{fail_with, kernel};
 use crate::world::threads::{ThreadKey, blocking};
 use crate::world::{NEVER, Time, World, with};
 
-/// What std's parker, alone of its primitives, waits on.
+/// The states of std's parker while its thread waits, and after an unpark.
 const PARKED: u32 = u32::MAX;
+const NOTIFIED: u32 = 1;
 
 /// How long a real thread is given to release a process-wide lock. It is in parts, since a signal
 /// may cut one short.
@@ -36,15 +38,20 @@ struct Waiter {
 
 /// Blocks while `word` holds `expected`, until a wake or the monotonic reading `until`.
 pub(super) fn wait(word: &AtomicU32, expected: u32, until: Option<Time>) -> c_int {
-    if expected == PARKED {
-        // Simulated threads share the OS thread's parker, so one would take another's wake-up.
-        let advice = "Use tickwire::sync::mpsc, or tickwire::thread::park.";
-        with(|world| {
-            world.refuse("std::sync::mpsc and std::thread::park cannot be simulated", advice)
-        });
-        blocking::abandon();
-    }
     let address = word.as_ptr().addr();
+    // Simulated threads share the OS thread's parkers, so one would take another's wake-up.
+    if expected == PARKED && is_stds_parker(word) {
+        refuse(
+            "std::sync::mpsc and std::thread::park cannot be simulated",
+            "Use tickwire::sync::mpsc, or tickwire::thread::park.",
+        );
+    }
+    if super::os_thread::is_thread_local(address) {
+        refuse(
+            "a wait on a thread-local, as in parking_lot's locks, cannot be simulated",
+            "Use the locks of tickwire::sync or std::sync.",
+        );
+    }
     if until.is_none() && wait_for_real_thread(address, expected) {
         return 0;
     }
@@ -69,6 +76,22 @@ pub(super) fn wait(word: &AtomicU32, expected: u32, until: Option<Time>) -> c_in
         world.futexes.waiters.extract_if(.., |waiter| waiter.thread == thread).count() > 0
     });
     if timed_out { fail_with(libc::ETIMEDOUT) } else { 0 }
+}
+
+fn refuse(what: &str, advice: &str) -> ! {
+    with(|world| world.refuse(what, advice));
+    blocking::abandon()
+}
+
+/// A write-locked `RwLock` with both kinds of waiters reads as a parker does. An unpark tells them
+/// apart.
+#[cold]
+fn is_stds_parker(word: &AtomicU32) -> bool {
+    std::thread::current().unpark();
+    let is_parker = word.load(Ordering::SeqCst) == NOTIFIED;
+    // This takes the token back, without a wait.
+    std::thread::park_timeout(Duration::ZERO);
+    is_parker
 }
 
 /// A static lock, such as stdout's, may be held by another test's thread. To run other simulated

@@ -12,7 +12,7 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::time::Duration;
 
-use libc::{clockid_t, timespec};
+use libc::{clockid_t, sockaddr, socklen_t, timespec};
 use tickwire::platform::Wait;
 
 use super::futex;
@@ -142,6 +142,7 @@ unsafe extern "C" fn clock_nanosleep(
     let absolute = (flags & libc::TIMER_ABSTIME != 0).then_some(clock);
     // SAFETY: the caller gives a readable `timespec`.
     let until = with(|world| world.end_of(unsafe { &*time }, absolute));
+    blocking::step_without_unwinding();
     blocking::wait_without_unwinding(
         until,
         Wait::new("std::thread::sleep to end"),
@@ -234,15 +235,47 @@ unsafe extern "C" fn pthread_create(
     libc::EPERM
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn socket(domain: c_int, kind: c_int, protocol: c_int) -> c_int {
-    if !is_ours() {
-        return forward!(c"socket", domain, kind, protocol);
-    }
-    with(|world| {
-        world.refuse("a real socket cannot be simulated", "Use tickwire::net, or a channel.")
-    });
-    fail_with(libc::EPERM)
+/// Defines functions that fail a run that calls them.
+macro_rules! refused {
+    ($what:literal, $advice:literal, $(
+        $symbol:literal fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;
+    )*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($($argument: $type),*) -> $result {
+            if !is_ours() {
+                return forward!($symbol $(, $argument)*);
+            }
+            with(|world| world.refuse($what, $advice));
+            fail_with(libc::EPERM) as $result
+        }
+    )*};
+}
+
+// A socket may have been opened before the run, so its use is refused too.
+refused! {
+    "a real socket cannot be simulated", "Use tickwire::net, or a channel.",
+    c"socket" fn socket(domain: c_int, kind: c_int, protocol: c_int) -> c_int;
+    c"socketpair" fn socketpair(domain: c_int, kind: c_int, protocol: c_int, pair: *mut c_int) -> c_int;
+    c"accept4" fn accept4(socket: c_int, from: *mut sockaddr, room: *mut socklen_t, flags: c_int) -> c_int;
+    c"send" fn send(socket: c_int, bytes: *const c_void, count: usize, flags: c_int) -> isize;
+    c"recv" fn recv(socket: c_int, bytes: *mut c_void, count: usize, flags: c_int) -> isize;
+    c"sendto" fn sendto(
+        socket: c_int, bytes: *const c_void, count: usize, flags: c_int,
+        to: *const sockaddr, length: socklen_t
+    ) -> isize;
+    c"recvfrom" fn recvfrom(
+        socket: c_int, bytes: *mut c_void, count: usize, flags: c_int,
+        from: *mut sockaddr, room: *mut socklen_t
+    ) -> isize;
+}
+
+// It would wait in real time for a deadline on a clock that stands still, and so for ever.
+refused! {
+    "a real poller, such as a tokio runtime's, cannot be simulated", "Use tickwire::EventLoopGroup.",
+    c"epoll_create1" fn epoll_create1(flags: c_int) -> c_int;
+    c"epoll_wait" fn epoll_wait(
+        poller: c_int, events: *mut libc::epoll_event, most: c_int, timeout: c_int
+    ) -> c_int;
 }
 
 #[unsafe(no_mangle)]

@@ -13,6 +13,7 @@ mod watchdog;
 
 use std::sync::Once;
 
+pub(crate) use last_words::exit_if_output_is_stuck;
 pub(crate) use os_thread::run_on_fresh_thread;
 
 use super::driver::Plan;
