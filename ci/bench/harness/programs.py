@@ -6,10 +6,9 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 BENCH = Path(__file__).resolve().parent.parent
 ROOT = BENCH.parent.parent
@@ -33,8 +32,8 @@ JVM_FLAGS = [
     "-Dio.netty.tryReflectionSetAccessible=true",
     *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in ("java.nio", "sun.nio.ch", "jdk.internal.misc")),
 ]
-# A profile line that names one of our crates goes to the peer's crate that does the same job.
-COUNTERPARTS = {"tickwire-sim": "madsim", "tickwire": "tokio"}
+# Dependencies to a user, but members of the main workspace, which a profile's "*" leaves out.
+OUR_CRATES = ("tickwire", "tickwire-sim")
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,8 @@ class Example:
     debug: bool = False
 
     def build(self) -> None:
-        _cargo(ROOT, self.debug, "--example", self.name)
+        profile = _dev_profile("*", *OUR_CRATES) if self.debug else []
+        _cargo(ROOT, self.debug, "--example", self.name, *profile)
 
     def command(self) -> list[str]:
         return [str(_outputs(ROOT, self.debug) / "examples" / self.name)]
@@ -61,7 +61,7 @@ class Binary:
     debug: bool = False
 
     def build(self) -> None:
-        profile = _dev_profile() if self.debug else []
+        profile = _dev_profile("*") if self.debug else []
         _cargo(BENCH, self.debug, "--package", self.package, "--bin", self.name, "--features", self.features, *profile)
 
     def command(self) -> list[str]:
@@ -103,24 +103,20 @@ def _install_java() -> None:
 
 
 def _cargo(workspace: Path, debug: bool, *args: str) -> None:
-    options = ["--profile", "dev" if debug else "release", "--target-dir", str(workspace / "target")]
+    options = ["--profile", "dev" if debug else "release", "--target-dir", str(_outputs(workspace, debug).parent)]
     subprocess.run(["cargo", "build", "--quiet", *options, *args], cwd=workspace, check=True)
 
 
 def _outputs(workspace: Path, debug: bool) -> Path:
-    return workspace / "target" / ("debug" if debug else "release")
+    return workspace / "target" / ("tuned/debug" if debug else "release")
 
 
-def _dev_profile() -> list[str]:
-    """The main workspace's [profile.dev] lines, as cargo options."""
-    profile = tomllib.loads((ROOT / "Cargo.toml").read_text())["profile"]["dev"]
-    return [f"--config={line}" for line in _flatten("profile.dev", profile)]
-
-
-def _flatten(prefix: str, table: dict[str, Any]) -> Iterator[str]:
-    for key, value in table.items():
-        path = f"{prefix}.{json.dumps(COUNTERPARTS.get(key, key))}"
-        if isinstance(value, dict):
-            yield from _flatten(path, value)
-        else:
-            yield f"{path}={json.dumps(value)}"
+def _dev_profile(*packages: str) -> list[str]:
+    """The profile lines that the README recommends, as cargo options for these packages."""
+    block = (ROOT / "README.md").read_text().split("```toml")[1].split("```")[0]
+    settings = tomllib.loads(block)["profile"]["dev"]["package"]["*"]
+    return [
+        f"--config=profile.dev.package.{json.dumps(package)}.{key}={json.dumps(value)}"
+        for package in packages
+        for key, value in settings.items()
+    ]

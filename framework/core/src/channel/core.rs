@@ -389,15 +389,17 @@ impl Core {
 
     /// Why an operation fails once the channel has begun to close.
     pub(crate) fn refusal(&self) -> Error {
-        self.failure().unwrap_or_else(|| {
-            self.endpoints.closed(match () {
-                () if self.reset => "aborted",
-                () if self.phase == Phase::Open => "shut for writing",
-                () if self.is_ending_with_peer() => "closed by the peer",
-                () if self.shutting_down => "closed by a shutdown",
-                () => "closed",
-            })
-        })
+        self.failure().unwrap_or_else(|| self.endpoints.closed(self.ending()))
+    }
+
+    fn ending(&self) -> &'static str {
+        match () {
+            () if self.reset => "aborted",
+            () if self.phase == Phase::Open => "shut for writing",
+            () if self.is_ending_with_peer() => "closed by the peer",
+            () if self.shutting_down => "closed by a shutdown",
+            () => "closed",
+        }
     }
 
     /// Tells the handles, once they can write no more.
@@ -411,7 +413,7 @@ impl Core {
             shared.record_failure(failure);
         }
         if shared.is_open() {
-            shared.refuse(self.refusal());
+            shared.refuse(self.ending());
         }
         for waiter in std::mem::take(&mut self.extras().when_writable) {
             waiter.fail(self.refusal());

@@ -108,8 +108,8 @@ impl<T> Channel<T> {
         self.end("aborted", Control::Abort(None))
     }
 
-    fn end(&self, how: &str, control: Control) -> Promise<()> {
-        self.shared.refuse(self.shared.endpoints.closed(how));
+    fn end(&self, how: &'static str, control: Control) -> Promise<()> {
+        self.shared.refuse(how);
         self.shared.control(control);
         self.closed()
     }

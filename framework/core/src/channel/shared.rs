@@ -47,7 +47,9 @@ pub(crate) struct Shared {
 
 #[derive(Default)]
 struct State {
-    refusal: Option<Error>,
+    /// How it was ended. Most closes see no late write, so the error is made only for one.
+    ending: Option<&'static str>,
+    overflow: Option<Error>,
     failure: Option<Error>,
     attributes: Vec<Box<dyn Any + Send>>,
 }
@@ -131,7 +133,8 @@ impl Shared {
         if is_over && !self.of_datagrams {
             self.overflowed.store(true, Ordering::Relaxed);
             let overflow = self.limits.overflow();
-            self.refuse(overflow.clone());
+            self.state.lock().overflow = Some(overflow.clone());
+            self.refuse("closed");
             self.withdraw(weight);
             self.control(Control::Close(Some(overflow.clone())));
             return Err(overflow);
@@ -213,13 +216,16 @@ impl Shared {
     /// Why writes fail, once they do.
     pub(crate) fn refusal(&self) -> Error {
         let state = self.state.lock();
-        let cause = state.failure.clone().or_else(|| state.refusal.clone());
-        cause.unwrap_or_else(|| self.event_loop.inbox().gone())
+        let (cause, ending) =
+            (state.failure.clone().or_else(|| state.overflow.clone()), state.ending);
+        drop(state);
+        let orderly = || ending.map(|how| self.endpoints.closed(how));
+        cause.or_else(orderly).unwrap_or_else(|| self.event_loop.inbox().gone())
     }
 
-    /// Makes every later write through a handle fail. The first cause stays.
-    pub(super) fn refuse(&self, cause: Error) {
-        self.state.lock().refusal.get_or_insert(cause);
+    /// Makes every later write through a handle fail. The first ending stays.
+    pub(super) fn refuse(&self, how: &'static str) {
+        self.state.lock().ending.get_or_insert(how);
         self.refusing.store(true, Ordering::SeqCst);
     }
 

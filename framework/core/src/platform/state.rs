@@ -49,8 +49,8 @@ pub(crate) fn with_thread_state<T>(visit: impl FnOnce(&ThreadSlots) -> T) -> T {
 impl ThreadSlots {
     /// This thread's `T`, made on first use.
     pub(crate) fn get<T: Default + 'static>(&self) -> Rc<T> {
-        let found = self.values.borrow().iter().find_map(|value| value.clone().downcast().ok());
-        found.unwrap_or_else(|| {
+        let found = self.values.borrow().iter().find(|value| value.is::<T>()).cloned();
+        found.and_then(|value| value.downcast().ok()).unwrap_or_else(|| {
             let value = Rc::new(T::default());
             self.values.borrow_mut().push(value.clone());
             value
