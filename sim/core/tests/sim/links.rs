@@ -107,3 +107,23 @@ fn records_change_and_look_ups_can_be_slow_or_fail(sim: &Sim) -> Result<()> {
     assert_eq!((resolve("service")?, sim.elapsed()), (both.to_vec(), secs(10)));
     Ok(())
 }
+
+#[tickwire_sim::test(seeds = 1)]
+fn losing_the_answer_to_a_repeated_syn_harms_no_connection(sim: &Sim) -> Result<()> {
+    sim.exact(ms(1));
+    sim.host("server", echo);
+    sim.partition("test", "server");
+    let wire = Wire::start((sim.address("server"), PORT).into(), &Default::default())?;
+    sim.heal("test", "server");
+    // The tries at 1 s and 3 s are both held up, the second until after the first is answered.
+    sim.clog("test", "server", ms(3500));
+    sleep(secs(2));
+    sim.clog("test", "server", secs(2));
+    let wire = wire.established()?;
+    sim.partition_one_way("server", "test");
+    sleep(secs(1));
+    sim.heal("server", "test");
+    wire.send(b"hi")?;
+    assert_eq!(wire.receive_exactly(2)?, b"hi");
+    Ok(())
+}

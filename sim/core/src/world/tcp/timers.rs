@@ -38,8 +38,12 @@ impl World {
         let unanswered =
             end.state == State::Opening || peer.state == State::Opening || end.acked < end.written;
         if end.state == State::Opening && key.is_server {
-            // Its client has given up, and the reset that would say so may never come.
-            return self.forget(key);
+            // A client that is open lost only a spare answer. Any other has given up, and the reset
+            // that would say so may never come.
+            if peer.state != State::Open {
+                self.forget(key);
+            }
+            return;
         }
         if matches!(end.state, State::Opening | State::Open)
             && unanswered
