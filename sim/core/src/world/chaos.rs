@@ -42,6 +42,10 @@ pub enum Family {
     FullDisk,
     /// A host's reads, writes or syncs fail.
     DiskError,
+    /// A link carries from 4 KiB to 4 MiB a second.
+    Bandwidth,
+    /// A host's look-ups give first an address that nobody has any more.
+    StaleRecords,
 }
 
 impl Family {
@@ -65,6 +69,8 @@ impl Family {
         Self::SlowDisk,
         Self::FullDisk,
         Self::DiskError,
+        Self::Bandwidth,
+        Self::StaleRecords,
     ];
 
     /// Whether it ends a process, and so suits only a host that can be restarted.
@@ -78,7 +84,8 @@ impl Family {
 /// Each seed turns about half of the allowed families on, and draws when, where and for how long
 /// each strikes, mostly just after traffic. The default allows every family that a process lives
 /// through, except those that make its own calls fail: [`Family::Descriptors`],
-/// [`Family::FullDisk`] and [`Family::DiskError`].
+/// [`Family::FullDisk`] and [`Family::DiskError`]; and those whose harm can outlast the calm by
+/// minutes: [`Family::Bandwidth`] and [`Family::StaleRecords`].
 ///
 /// ```
 /// # use std::time::Duration;
@@ -97,8 +104,9 @@ pub struct Chaos {
 
 impl Default for Chaos {
     fn default() -> Self {
-        let failing = [Family::Descriptors, Family::FullDisk, Family::DiskError];
-        let everyday = |family: &&Family| !family.is_fatal() && !failing.contains(family);
+        use Family::*;
+        let harsh = [Descriptors, FullDisk, DiskError, Bandwidth, StaleRecords];
+        let everyday = |family: &&Family| !family.is_fatal() && !harsh.contains(family);
         Family::ALL.iter().filter(everyday).copied().fold(Self::none(), Self::with)
     }
 }

@@ -41,6 +41,8 @@ pub enum Fault {
     DelayLookups(HostId, Duration),
     /// The host's look-ups fail.
     FailLookups(HostId),
+    /// The host's look-ups give first an address that nobody has.
+    StaleRecords(HostId),
     /// The host's look-ups work, and at once.
     RestoreLookups(HostId),
     /// Nothing passes between two hosts.
@@ -57,6 +59,8 @@ pub enum Fault {
     Clog(HostId, HostId, Duration),
     /// This many in a million packets from the first host to the second are lost.
     Loss(HostId, HostId, u32),
+    /// The link from the first host to the second carries this many bytes a second, or any number.
+    Bandwidth(HostId, HostId, Option<u64>),
     /// Every connection between two hosts is reset.
     Reset(HostId, HostId),
     /// This many in a million datagrams from the first host to the second arrive twice.
@@ -86,6 +90,8 @@ impl Fault {
             | Drift(host, _)
             | DelayLookups(host, _)
             | FailLookups(host)
+            | StaleRecords(host)
+            | Bandwidth(host, ..)
             | RestoreLookups(host)
             | Partition(host, _)
             | PartitionOneWay(host, _)
@@ -134,6 +140,7 @@ impl World {
             }
             DelayLookups(host, time) => self.hosts[host].resolver.delay = nanos(time),
             FailLookups(host) => self.hosts[host].resolver.failing = true,
+            StaleRecords(host) => self.hosts[host].resolver.stale = true,
             RestoreLookups(host) => self.hosts[host].resolver = Resolver::default(),
             Partition(a, b) | Heal(a, b) => {
                 for (from, to) in [(a, b), (b, a)] {
@@ -149,6 +156,7 @@ impl World {
             Loss(from, to, ppm) => {
                 self.links.edit(from, to, |link| link.loss = Odds::per_million(ppm))
             }
+            Bandwidth(from, to, rate) => self.links.edit(from, to, |link| link.bandwidth = rate),
             Reset(a, b) => self.reset_connections(a, b),
             Duplicate(from, to, ppm) => self.udp.set_duplication(from, to, Odds::per_million(ppm)),
             Reorder(from, to, ppm, longest) => {

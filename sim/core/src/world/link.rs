@@ -84,6 +84,10 @@ impl Links {
         self.special.get(&(from, to)).map_or(Odds::NEVER, |link| link.loss)
     }
 
+    pub(super) fn bandwidth(&self, from: HostId, to: HostId) -> Option<u64> {
+        self.special.get(&(from, to))?.bandwidth
+    }
+
     /// When the link has let go of all that it was given, which may be past.
     pub(super) fn busy_until(&self, from: HostId, to: HostId) -> Time {
         self.special.get(&(from, to)).map_or(0, |link| link.busy_until)

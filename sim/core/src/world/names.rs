@@ -15,6 +15,9 @@ use super::{Time, World};
 const V4_BASE: u32 = Ipv4Addr::new(10, 0, 0, 1).to_bits();
 const V6_BASE: u128 = Ipv6Addr::new(0xfd00, 0, 0, 0, 0, 0, 0, 1).to_bits();
 
+/// What a stale record holds. It is reserved for documentation, so no host has it.
+const STALE: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
+
 /// Linux's default `ip_local_port_range`.
 pub(super) const EPHEMERAL: RangeInclusive<u16> = 32768..=60999;
 
@@ -74,6 +77,7 @@ pub(crate) struct Names {
 pub(super) struct Resolver {
     pub(super) delay: Time,
     pub(super) failing: bool,
+    pub(super) stale: bool,
 }
 
 impl Names {
@@ -135,8 +139,11 @@ impl World {
     /// The answer to a look-up by the running thread. The errors read as glibc's do.
     pub(super) fn look_up(&mut self, name: &str) -> io::Result<Vec<IpAddr>> {
         let host = self.scheduler.running_host;
-        let failing = self.hosts[host].resolver.failing;
-        let addresses = if failing { Vec::new() } else { self.names.addresses(name) };
+        let Resolver { failing, stale, .. } = self.hosts[host].resolver;
+        let mut addresses = if failing { Vec::new() } else { self.names.addresses(name) };
+        if stale && addresses.first().is_some_and(|address| !address.is_loopback()) {
+            addresses.insert(0, STALE.into());
+        }
         if !self.scheduler.dying {
             self.emit_with(
                 host,

@@ -79,6 +79,7 @@ impl Trace {
             Drift(host, ppm) => format!("the clocks of {} drift by {ppm} ppm", name(host)),
             DelayLookups(host, time) => format!("look-ups on {} take {time:?}", name(host)),
             FailLookups(host) => format!("look-ups on {} fail", name(host)),
+            StaleRecords(host) => format!("look-ups on {} give a stale address first", name(host)),
             RestoreLookups(host) => format!("look-ups on {} work again", name(host)),
             Partition(a, b) => format!("partition between {} and {}", name(a), name(b)),
             PartitionOneWay(from, to) => format!("{} is cut", link(from, to)),
@@ -88,6 +89,12 @@ impl Trace {
             Clog(from, to, time) => format!("{} is clogged for {time:?}", link(from, to)),
             Loss(from, to, ppm) => {
                 format!("{} loses {}% of packets", link(from, to), f64::from(ppm) / 1e4)
+            }
+            Bandwidth(from, to, Some(rate)) => {
+                format!("{} carries {rate} bytes a second", link(from, to))
+            }
+            Bandwidth(from, to, None) => {
+                format!("{} has no limit on its bandwidth", link(from, to))
             }
             Duplicate(from, to, ppm) => {
                 format!("{} repeats {}% of datagrams", link(from, to), f64::from(ppm) / 1e4)

@@ -250,7 +250,7 @@ impl World {
             (_, Duplicate | Reorder) if !self.udp.is_used_by(host) => false,
             (_, SlowDisk | FullDisk | DiskError) if !self.disks.is_used_by(host) => false,
             (Some(hosts), _) => hosts.contains(&host),
-            (None, Partition | Reset | Clog | Loss | Duplicate | Reorder) => true,
+            (None, Partition | Reset | Clog | Loss | Bandwidth | Duplicate | Reorder) => true,
             (None, family) if family.is_fatal() => self.hosts[host].main.is_some(),
             (None, _) => host != HostId::TEST,
         }
@@ -317,7 +317,14 @@ impl World {
             Family::Loss => {
                 (Loss(host, other, 50_000 * (variant as u32 + 1)), Some(Loss(host, other, 0)))
             }
-            Family::Duplicate | Family::Reorder if host == other => return None,
+            Family::Bandwidth | Family::Duplicate | Family::Reorder if host == other => {
+                return None;
+            }
+            Family::Bandwidth => {
+                let usual = self.links.bandwidth(host, other);
+                let rate = (4 << 20 >> (2 * variant)).min(usual.unwrap_or(u64::MAX));
+                (Bandwidth(host, other, Some(rate)), Some(Bandwidth(host, other, usual)))
+            }
             Family::Duplicate => (Duplicate(host, other, share), Some(Duplicate(host, other, 0))),
             Family::Reorder => (
                 Reorder(host, other, share, Duration::from_nanos(SHORT_OUTAGE)),
@@ -339,6 +346,7 @@ impl World {
                 (DelayLookups(host, short), Some(RestoreLookups(host)))
             }
             Family::Lookup => (FailLookups(host), Some(RestoreLookups(host))),
+            Family::StaleRecords => (StaleRecords(host), Some(RestoreLookups(host))),
             Family::Pause => (Pause(host), Some(Resume(host))),
             Family::Stall => {
                 self.lay_ambush(size % 32, nanos(short));
@@ -357,6 +365,9 @@ impl World {
 }
 
 fn same_repair(a: Fault, b: Fault) -> bool {
-    a == b
-        || matches!((a, b), (Fault::LimitDescriptors(a, _), Fault::LimitDescriptors(b, _)) if a == b)
+    match (a, b) {
+        (Fault::LimitDescriptors(a, _), Fault::LimitDescriptors(b, _)) => a == b,
+        (Fault::Bandwidth(a, b, _), Fault::Bandwidth(c, d, _)) => (a, b) == (c, d),
+        _ => a == b,
+    }
 }

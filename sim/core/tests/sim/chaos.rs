@@ -1,6 +1,8 @@
 //! Faults drawn from the seed, and the repeatability of runs.
 
 use std::collections::BTreeSet;
+use std::net::Shutdown;
+use std::sync::Arc;
 
 use tickwire::Result;
 use tickwire::platform::{self, KeepAlive, SocketOptions};
@@ -75,6 +77,8 @@ fn each_family_draws_its_own_faults_and_no_others() {
         (Family::Stall, "Stall"),
         (Family::Clock, "Drift StepClock"),
         (Family::Spurious, "Interrupt Spurious"),
+        (Family::Bandwidth, "Bandwidth"),
+        (Family::StaleRecords, "RestoreLookups StaleRecords"),
     ] {
         let simulation = Simulation::new(move |sim| service(sim, Chaos::none().with(family)));
         let faults = (0..40).flat_map(|seed| faults_of(&simulation, seed));
@@ -82,6 +86,85 @@ fn each_family_draws_its_own_faults_and_no_others() {
         let names: BTreeSet<_> = faults.map(name).collect();
         assert_eq!(Vec::from_iter(names).join(" "), expected);
     }
+}
+
+/// What `observe` gives over many seeds under one family, and then after the calm.
+fn observed<T: Ord + Send + 'static>(
+    family: Family,
+    observe: fn(&Wire) -> Result<T>,
+) -> [Vec<T>; 2] {
+    let simulation = Simulation::new(move |sim| {
+        sim.exact(ms(0));
+        sim.host("server", echo);
+        sim.set_bandwidth("test", "server", 1 << 20);
+        sleep(ms(1));
+        let wire = Wire::connect("server")?;
+        sim.chaos(Chaos::none().on(family, ["test"]));
+        let during = (0..30).map(|_| observe(&wire)).collect::<Result<Vec<_>>>()?;
+        sim.calm();
+        Ok((during, observe(&wire)?))
+    });
+    let (during, after): (Vec<_>, Vec<_>) =
+        (0..40).map(|seed| simulation.run(seed).unwrap()).unzip();
+    [BTreeSet::from_iter(during.into_iter().flatten()), BTreeSet::from_iter(after)]
+        .map(Vec::from_iter)
+}
+
+#[test]
+fn chaos_narrows_a_link_and_gives_it_back_its_own_bandwidth() {
+    let [during, after] = observed(Family::Bandwidth, |wire| {
+        let start = tickwire::time::Instant::now();
+        wire.send(&[0; 4096])?;
+        wire.receive_exactly(4096)?;
+        Ok(start.elapsed().as_millis())
+    });
+    assert_eq!((during, after), (vec![3, 15, 62, 250, 1000], vec![3]));
+}
+
+#[test]
+fn chaos_puts_a_stale_record_first() {
+    let [during, after] = observed(Family::StaleRecords, |_| {
+        sleep(ms(50));
+        Ok(format!("{:?}", platform::current().network.resolve("server")?))
+    });
+    assert_eq!(during, ["[10.0.0.2]", "[192.0.2.1, 10.0.0.2]"]);
+    assert_eq!(after, ["[10.0.0.2]"]);
+}
+
+/// Small buffers make windows shut and open throughout.
+#[tickwire_sim::test(seeds = 300)]
+fn streams_in_both_directions_arrive_whole_through_every_link_fault(sim: &Sim) -> Result<()> {
+    fn exchange(wire: Wire) -> Result<()> {
+        let bytes: Arc<[u8]> = (0..251).collect::<Vec<u8>>().repeat(400).into();
+        let (wire, sent) = (Arc::new(wire), bytes.clone());
+        let writing = wire.clone();
+        let writer = tickwire::thread::spawn(move || {
+            sent.chunks(3000).try_for_each(|chunk| writing.send(chunk))?;
+            writing.0.shutdown(Shutdown::Write)
+        });
+        assert!(wire.receive_exactly(bytes.len())? == *bytes && wire.receive()?.is_empty());
+        Ok(writer.join().unwrap()?)
+    }
+    let small = || SocketOptions {
+        send_buffer: Some(4096),
+        receive_buffer: Some(4096),
+        ..Default::default()
+    };
+    let server = sim.client("server", move || exchange(accept(&*listen_with(&small())?)?));
+    sleep(ms(1));
+    let address = (sim.address("server"), PORT).into();
+    let families =
+        [Family::Partition, Family::Loss, Family::Clog, Family::Bandwidth, Family::Pause];
+    sim.chaos(families.into_iter().fold(Chaos::none(), Chaos::with).calm_after(secs(50)));
+    exchange(Wire::start(address, &small())?.established()?)?;
+    server.wait()
+}
+
+/// The number changes with the model. Every build and machine must then give the new one.
+#[test]
+fn the_digest_is_the_same_in_every_build() {
+    let sweep = Simulation::new(|sim| service(sim, everything())).sweep(0..50).unwrap();
+    assert_eq!(format!("{:016x}", sweep.digest), "659e95b22dab34dd");
 }
 
 #[tickwire_sim::test]
