@@ -32,7 +32,8 @@ JVM_FLAGS = [
     "-Dio.netty.tryReflectionSetAccessible=true",
     *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in ("java.nio", "sun.nio.ch", "jdk.internal.misc")),
 ]
-# Dependencies to a user, but members of the main workspace, which a profile's "*" leaves out.
+# Dependencies to a user, but members of the main workspace, which a profile's "*" leaves out, and which cargo
+# would build incrementally.
 OUR_CRATES = ("tickwire", "tickwire-sim")
 
 
@@ -45,7 +46,7 @@ class Example:
 
     def build(self) -> None:
         profile = _dev_profile("*", *OUR_CRATES) if self.debug else []
-        _cargo(ROOT, self.debug, "--example", self.name, *profile)
+        _cargo(ROOT, self.debug, "--example", self.name, "--config=build.incremental=false", *profile)
 
     def command(self) -> list[str]:
         return [str(_outputs(ROOT, self.debug) / "examples" / self.name)]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::{Recipe, shutting_down};
-use crate::channel::{Connection, Endpoints, Role, Socket};
+use crate::channel::{Endpoints, Role, Socket};
 use crate::event_loop::{Call, Driver, Key, Life, Local, Rota};
 use crate::platform::{Listener, Readiness, Stream};
 use crate::sync::atomic::{AtomicUsize, Ordering};
@@ -164,7 +164,7 @@ fn serve(mut stream: Box<dyn Stream>, peer: SocketAddr, seat: Seat, recipe: &Rec
         let (core, chain) =
             recipe.assemble(&local, key, Endpoints::new(address, peer), Role::Accepted)?;
         let socket = Socket::new(stream, Readiness::NONE, Some(seat));
-        Ok((Box::new(Connection::new(core, socket, chain)) as _, ()))
+        Ok((socket.into_driver(core, chain), ()))
     })
 }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Recipe, resolve_then, shutting_down};
-use crate::channel::{Connection, Endpoints, Role, Socket};
+use crate::channel::{Endpoints, Role, Socket};
 use crate::event_loop::{Call, Driver, Key, Life, Local};
 use crate::net::{Address, connect_progress};
 use crate::platform::{self, Readiness, Stream};
@@ -144,11 +144,7 @@ impl<Out: 'static> Connector<Out> {
         let (mut core, chain) =
             self.recipe.assemble(&self.local, self.key, endpoints, Role::Connected)?;
         self.completer.take().succeed(Channel::new(core.shared().clone()));
-        Ok(Life::Becomes(Box::new(Connection::new(
-            core,
-            Socket::new(stream, readiness, None),
-            chain,
-        ))))
+        Ok(Life::Becomes(Socket::new(stream, readiness, None).into_driver(core, chain)))
     }
 
     fn wake_at(&mut self, deadline: Instant) {

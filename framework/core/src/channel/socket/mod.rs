@@ -9,10 +9,11 @@ use std::io::{self, IoSlice};
 
 use bytes::Bytes;
 
-use super::{Core, Output, Phase, Receipt, Transport};
+use super::{Connection, Core, Output, Phase, Receipt, Transport};
 use crate::Error;
 use crate::bootstrap::Seat;
-use crate::pipeline::{Command, Down, Event, Inbound};
+use crate::event_loop::Driver;
+use crate::pipeline::{Command, Down, Event, Inbound, Link};
 use crate::platform::{Readiness, Stream};
 
 const READ_SIZE: usize = 64 << 10;
@@ -70,6 +71,13 @@ impl Socket {
         };
         socket.note(readiness);
         socket
+    }
+
+    /// Out of line, or a generic caller would have the whole driver compiled again in the user's
+    /// crate, where `cargo test` does not optimise.
+    #[inline(never)]
+    pub(crate) fn into_driver(self, core: Core, chain: Link<Bytes, Bytes>) -> Box<dyn Driver> {
+        Box::new(Connection::new(core, self, chain))
     }
 
     #[inline]
