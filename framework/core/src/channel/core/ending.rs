@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Core, Halt, Phase, Role};
 use crate::channel::{Control, Hold, Shared};
 use crate::pipeline::StageId;
-use crate::platform::{self};
+use crate::platform;
 use crate::sync::atomic::Ordering;
 use crate::{Error, ErrorKind};
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{FULL_BACKLOG, Falling, Lane, ROOM_AGAIN, Returning};
-use crate::channel::{Control, Core, Halt, Phase, Transport, weight};
+use crate::channel::{Control, Core, Halt, Phase, weight};
 use crate::pipeline::{
     AnyLink, Command, Down, Entering, Event, Inbound, Link, Stage, StageId, Visit,
 };

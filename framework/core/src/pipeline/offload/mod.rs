@@ -16,8 +16,8 @@ use std::sync::{Arc, OnceLock};
 use bridge::Bridge;
 use landing::{Landing, WayBack};
 
-use super::{AnyLink, Command, Down, Link, Pipeline, Stage, StageId};
-use crate::channel::{Connection, Control, Core, Shared, Transport};
+use super::{Command, Link, Pipeline, StageId};
+use crate::channel::{Connection, Control, Core, Shared};
 use crate::event_loop::{Call, Key, Local};
 use crate::sync::atomic::AtomicUsize;
 use crate::{EventLoop, EventLoopGroup, Message, Receipt};
