@@ -145,7 +145,7 @@ impl Clone for EventLoopGroup {
 impl Drop for EventLoopGroup {
     fn drop(&mut self) {
         let lifecycle = &self.owner.lifecycle;
-        if self.is_first && !platform::is_killed() && lifecycle.shutting_down.is_done() {
+        if self.is_first && !platform::is_killed() && lifecycle.has_begun() {
             lifecycle.join();
         }
     }

@@ -7,6 +7,7 @@ use super::{Call, EventLoop, Local, Rota};
 use crate::inbox::{Serving, TaskList};
 use crate::promise::{Completer, Promise};
 use crate::sync::Mutex;
+use crate::sync::primitive::atomic::{AtomicBool, Ordering};
 use crate::thread::{self, JoinHandle};
 use crate::time::Instant;
 use crate::{Error, Result, platform, unwind};
@@ -16,6 +17,9 @@ pub(super) struct Lifecycle {
     pub(super) rota: Arc<Rota>,
     pub(super) shutting_down: Promise<()>,
     pub(super) terminated: Promise<()>,
+    /// Whether a shutdown has begun. Reading it is no point of preemption: a simulated kill inside
+    /// a destructor makes Rust leak what the function was returning.
+    has_begun: AtomicBool,
     state: Mutex<State>,
 }
 
@@ -41,7 +45,17 @@ impl Lifecycle {
             running: loops.len(),
             failure: None,
         };
-        Self { rota: Arc::new(rota), shutting_down, terminated, state: Mutex::new(state) }
+        Self {
+            rota: Arc::new(rota),
+            shutting_down,
+            terminated,
+            has_begun: AtomicBool::new(false),
+            state: Mutex::new(state),
+        }
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        self.has_begun.load(Ordering::Acquire)
     }
 
     /// Runs `serve` as the thread of `event_loop`.
@@ -63,6 +77,7 @@ impl Lifecycle {
         let mut state = self.state.lock();
         let Some(begin) = state.begin.take() else { return };
         state.deadline = deadline;
+        self.has_begun.store(true, Ordering::Release);
         drop(state);
         begin.succeed(());
         for event_loop in &self.rota.loops {
