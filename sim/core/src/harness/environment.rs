@@ -34,7 +34,9 @@ pub(super) fn jobs() -> Result<usize, String> {
 
 /// Which of its test's sweeps this process serves, if it is a worker.
 pub(super) fn worker() -> Result<Option<u32>, String> {
-    read(worker::VARIABLE, "to be unset: it is the simulator's own", |text| text.parse().ok())
+    // Any other process that took itself for one would skip its sweeps, and pass.
+    let parse = |text: &str| text.parse().ok().filter(|_| worker::is_connected());
+    read(worker::VARIABLE, "to be unset: it is the simulator's own", parse)
 }
 
 fn read<T>(

@@ -73,10 +73,18 @@ fn read_numbers<const N: usize>(input: &mut impl BufRead) -> Option<[u64; N]> {
     line.split(' ').map(|word| word.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
+fn socket_to_test() -> io::Result<UnixStream> {
+    io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from)
+}
+
+/// Whether this process has a worker's socket.
+pub(super) fn is_connected() -> bool {
+    socket_to_test().is_ok_and(|socket| socket.peer_addr().is_ok())
+}
+
 /// The worker's side: answers until the test hangs up.
 pub(super) fn serve(simulation: &Simulation) -> ! {
-    let socket = io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from);
-    let mut socket = BufReader::new(socket.expect("a worker has a standard input"));
+    let mut socket = BufReader::new(socket_to_test().expect("a worker has a standard input"));
     let mut answer = "0\n".to_owned();
     while socket.get_mut().write_all(answer.as_bytes()).is_ok()
         && let Some([seed, recording]) = read_numbers(&mut socket)

@@ -55,9 +55,12 @@ fn the_lowest_failing_seed_is_reported_with_a_command_that_replays_it() {
 
 #[test]
 fn a_malformed_variable_is_named() {
-    for (name, value) in
-        [("TICKWIRE_SEED", "x"), ("TICKWIRE_SEEDS", "9..3"), ("TICKWIRE_JOBS", "0")]
-    {
+    for (name, value) in [
+        ("TICKWIRE_SEED", "x"),
+        ("TICKWIRE_SEEDS", "9..3"),
+        ("TICKWIRE_JOBS", "0"),
+        ("TICKWIRE_WORKER", "3"),
+    ] {
         fails(
             "fails_now_and_then",
             &[(name, value)],
