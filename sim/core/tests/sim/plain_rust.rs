@@ -121,6 +121,40 @@ fn a_host_can_be_killed_inside_a_std_wait(sim: &Sim) {
     assert!(lock.try_lock().is_ok());
 }
 
+#[tickwire_sim::test(seeds = 10, step_limit = 2_000_000)]
+fn a_destructor_that_waits_for_ever_disturbs_no_other_thread(sim: &Sim) {
+    struct Locker(Arc<Mutex<()>>);
+    impl Drop for Locker {
+        fn drop(&mut self) {
+            drop(self.0.lock());
+        }
+    }
+    sim.host("stuck", || {
+        let locker = Locker(Arc::default());
+        let lock = locker.0.clone();
+        // It is abandoned with the lock, so the other's unwind never ends.
+        thread::spawn(move || drop((lock.lock(), std::thread::sleep(secs(9)))));
+        forever()
+    });
+    sleep(secs(1));
+    sim.kill("stuck");
+    let outlived = Arc::new(AtomicBool::new(false));
+    let flag = outlived.clone();
+    sim.host("later", move || {
+        sleep(secs(9));
+        flag.store(true, Ordering::SeqCst);
+        Ok(())
+    });
+    sleep(secs(1));
+    sim.kill("later");
+    let other = thread::spawn(|| ());
+    while !other.is_finished() {
+        thread::yield_now();
+    }
+    sleep(secs(1));
+    assert!(!outlived.load(Ordering::SeqCst));
+}
+
 #[test]
 fn simulated_threads_can_contend_for_a_static_lock() {
     static LOCK: Mutex<()> = Mutex::new(());

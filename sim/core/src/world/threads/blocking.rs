@@ -51,7 +51,7 @@ pub(in crate::world) fn yield_now() {
     let dying = with(|world| world.scheduler.dying);
     if dying {
         die();
-    } else if !std::thread::panicking() {
+    } else if !with(|world| world.is_unwinding()) {
         with(World::requeue_running);
         if suspend() {
             die();
@@ -151,6 +151,7 @@ fn linger(calls: u32) {
 
 /// Stops the running thread for good, without unwinding it.
 pub(in crate::world) fn abandon() -> ! {
+    with(World::note_unwind);
     fiber::leave(Turn::Abandoned);
     unreachable!("an abandoned thread is never resumed")
 }

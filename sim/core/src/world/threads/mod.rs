@@ -68,6 +68,9 @@ pub(crate) struct Scheduler {
     pub(crate) running_host: HostId,
     /// Whether the running thread has been killed.
     pub(super) dying: bool,
+    /// Whether some thread has stopped in the middle of an unwind, which std then takes for
+    /// every thread's.
+    unwind_suspended: bool,
     ready: VecDeque<ThreadKey>,
     /// How many of those each host has. Hosts share no memory, so a thread is preempted only when
     /// another of its own host could run.
@@ -100,6 +103,7 @@ impl Scheduler {
             running_number: 0,
             running_host: HostId::TEST,
             dying: false,
+            unwind_suspended: false,
             ready: VecDeque::with_capacity(8),
             rivals: Vec::with_capacity(8),
             doomed: VecDeque::new(),
@@ -166,14 +170,29 @@ impl World {
         &mut self.scheduler.threads[self.scheduler.running]
     }
 
+    /// Whether the running thread itself is unwinding.
+    #[inline(always)]
+    fn is_unwinding(&self) -> bool {
+        std::thread::panicking() && (!self.scheduler.unwind_suspended || self.running().unwinding)
+    }
+
+    /// As [`Self::is_unwinding`], for a thread that is about to stop.
+    #[inline(always)]
+    fn note_unwind(&mut self) -> bool {
+        let panicking = std::thread::panicking();
+        let unwinding = panicking && self.is_unwinding();
+        self.scheduler.unwind_suspended = panicking;
+        unwinding
+    }
+
     /// Marks the running thread as waiting. It must then call [`blocking::suspend`].
     #[inline]
     pub(super) fn block(&mut self, deadline: Time, wait: Wait) {
-        let key = self.scheduler.running;
+        let (key, unwinding) = (self.scheduler.running, self.note_unwind());
         let thread = &mut self.scheduler.threads[key];
         thread.state = State::Blocked(wait);
         thread.deadline = deadline;
-        thread.unwinding = std::thread::panicking();
+        thread.unwinding = unwinding;
         if deadline != NEVER {
             self.set_alarm(key);
         }

@@ -103,7 +103,7 @@ impl World {
             self.catch_up();
         }
         // Others would see this thread's unwind as their own, and poison their locks.
-        if self.scheduler.dying || std::thread::panicking() {
+        if self.scheduler.dying || self.is_unwinding() {
             return false;
         }
         forced |= self.running().stalled_until > self.now
