@@ -1,7 +1,9 @@
 //! A simulation as a `cargo test` test.
 
-use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::env;
+use std::sync::{Mutex, PoisonError};
+use std::thread::{self, ThreadId};
 
 use super::campaign::Campaign;
 use super::environment::{self, Selection};
@@ -44,6 +46,20 @@ impl TestName {
         }
     }
 
+    /// How many sweeps this test has begun before this one. A worker finds its sweep by that number,
+    /// so they must come in a fixed order.
+    fn count_sweep(&self) -> Result<u32, String> {
+        static BEGUN: Mutex<BTreeMap<String, (ThreadId, u32)>> = Mutex::new(BTreeMap::new());
+        let (mut begun, me) =
+            (BEGUN.lock().unwrap_or_else(PoisonError::into_inner), thread::current().id());
+        let (thread, count) = begun.entry(self.path()).or_insert((me, 0));
+        if *thread != me {
+            return Err(format!("the sweeps of {} must all start on one thread", self.path()));
+        }
+        *count += 1;
+        Ok(*count - 1)
+    }
+
     pub(super) fn replay_command(&self, seed: u64) -> String {
         let package = self.package.map(|package| format!(" -p {package}")).unwrap_or_default();
         // Unless it is named, Cargo would skip an example, as the harness would an ignored test.
@@ -77,11 +93,7 @@ impl Simulation {
     }
 
     fn try_test(&self, name: TestName) -> Result<(), String> {
-        thread_local! {
-            /// How many sweeps this test has begun.
-            static SWEEPS: Cell<u32> = const { Cell::new(0) };
-        }
-        let number = SWEEPS.replace(SWEEPS.get() + 1);
+        let number = name.count_sweep()?;
         match environment::worker()? {
             Some(served) if served == number => worker::serve(self),
             Some(_) => return Ok(()),

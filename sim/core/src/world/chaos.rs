@@ -123,9 +123,12 @@ impl Chaos {
         self.allow(family, None)
     }
 
-    /// Allows a family on these hosts alone, or on their links.
+    /// Allows a family on these hosts alone, or on their links. A second call adds to them.
     pub fn on(self, family: Family, hosts: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.allow(family, Some(hosts.into_iter().map(Into::into).collect()))
+        let earlier = self.families.iter().filter(|(allowed, _)| *allowed == family);
+        let earlier = earlier.flat_map(|(_, named)| named.iter().flatten().cloned());
+        let hosts = earlier.chain(hosts.into_iter().map(Into::into)).collect();
+        self.allow(family, Some(hosts))
     }
 
     /// Rules a family out.
@@ -157,5 +160,16 @@ impl Chaos {
         let mut chaos = self.without(family);
         chaos.families.push((family, hosts));
         chaos
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hosts_named_in_two_calls_add_up() {
+        let twice = Chaos::none().crash(["a"]).crash(["b"]);
+        assert_eq!(twice.families, Chaos::none().crash(["a", "b"]).families);
     }
 }

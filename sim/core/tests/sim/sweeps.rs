@@ -221,6 +221,19 @@ fn each_sweep_of_a_test_gets_its_own_workers() {
 
 #[test]
 #[ignore = "a specimen"]
+fn sweeps_on_two_threads() {
+    let sweep = || Simulation::new(|_| Ok(())).test(test_name!(sweeps_on_two_threads));
+    sweep();
+    std::thread::spawn(sweep).join().unwrap();
+}
+
+#[test]
+fn a_sweep_on_a_second_thread_is_refused_and_not_skipped() {
+    fails("sweeps_on_two_threads", &[], &["must all start on one thread"]);
+}
+
+#[test]
+#[ignore = "a specimen"]
 fn gives_another_name() {
     Simulation::new(|_| Ok(())).test(test_name!(no_such_test));
 }
