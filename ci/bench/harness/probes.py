@@ -5,12 +5,11 @@ import re
 import resource
 import socket
 import subprocess
-import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import harmonic_mean
 
 from .processes import PATIENCE_S, BenchError, Child, cores, start
 from .programs import Binary, Java, Program
@@ -44,9 +43,10 @@ Round = Callable[[float], Sample]
 
 @dataclass(frozen=True)
 class Simulation:
-    """Runs a fixed workload in fresh processes on one core, with one seed after another until the round is over."""
+    """Runs a fixed workload on one core, in a fresh process for each seed, and gives the rate over them all."""
 
     units: int
+    seeds: int
 
     @contextmanager
     def ready(self, entry: Entry) -> Iterator[Round]:
@@ -57,12 +57,9 @@ class Simulation:
                 raise BenchError(f"{entry.name} did {result['units']} units of work, not {self.units}")
             return float(result["units_per_s"])
 
-        def run_round(seconds: float) -> Sample:
-            end = time.monotonic() + seconds
-            rates = [run(1)]
-            while time.monotonic() < end:
-                rates.append(run(len(rates) + 1))
-            return Sample(median(rates))
+        def run_round(_seconds: float) -> Sample:
+            seeds = 1 if entry.max_rounds == 1 else self.seeds
+            return Sample(harmonic_mean([run(seed) for seed in range(1, seeds + 1)]))
 
         yield run_round
 

@@ -44,11 +44,12 @@ def _simulator(name: str, title: str, unit: str, units: int, ratio: float, *, de
         group="debug" if debug else "simulator",
         title=f"{title}, debug profile" if debug else title,
         unit=unit,
-        probe=Simulation(units),
+        # A seed decides how much of the stream Tickwire splits, so no single one is typical.
+        probe=Simulation(units, seeds=1 if name == "sweep" else 16),
         entries=tuple(entries),
         targets=(Target(ratio, tuple(entry.name for entry in entries[1:])),),
-        rounds=3 if debug else 7,
-        seconds=0.2,
+        rounds=3,
+        seconds=0,
     )
 
 

@@ -44,6 +44,7 @@ impl<T> Slot<T> {
         let guess =
             next.map_or(0, |next| (serial - first).saturating_mul(STRETCH as u64) / (next - first));
         let timers = &mut self.timers[stretch * STRETCH..];
+        debug_assert_eq!(timers[0].key.serial, first, "a signpost marks the start of its stretch");
         let mut position = guess as usize;
         while timers[position].key.serial > serial {
             position -= 1;
