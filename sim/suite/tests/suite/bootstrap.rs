@@ -293,7 +293,7 @@ fn ipv6_works_and_a_dual_stack_listener_takes_ipv4_too() -> Result<()> {
     Ok(())
 }
 
-#[tickwire_sim::test(seeds = 20)]
+#[tickwire_sim::test(seeds = 20, step_limit = 200_000)]
 fn out_of_descriptors_a_listener_stays_open_does_not_spin_and_accepts_later(
     sim: &Sim,
 ) -> Result<()> {
