@@ -357,3 +357,23 @@ fn requests_in_the_backlog_wait_while_the_peer_is_slow_to_take_large_replies() -
     }
     Ok(())
 }
+
+#[apply(on_both)]
+fn a_handler_below_offloaded_stages_reads_on_only_if_its_error_is_taken() -> Result<()> {
+    for taken in [false, true] {
+        let slow = slow_group()?;
+        let rig = Rig::accepted(move |p, seen| {
+            let (seen, taker) = (seen.clone(), Recorder::new(&Transcript::new()).taking_errors());
+            let login = p.codec(Lines::new(64)).on_read(move |_, line| {
+                seen.note(&line);
+                if line == "guess" { Err(Error::other("wrong password")) } else { Ok(()) }
+            });
+            login.offload(&slow, move |p| if taken { p.handler(taker) } else { p })
+        })?;
+        rig.peer.send("guess\nanother guess\n")?;
+        rig.peer.finish()?;
+        assert_eq!(rig.channel.closed().wait().is_ok(), taken);
+        assert_eq!(rig.seen.drain(), ["guess", "another guess"][..1 + usize::from(taken)]);
+    }
+    Ok(())
+}

@@ -71,7 +71,7 @@ pub(crate) struct Extras {
     pub(super) socket_check: Option<WheelKey>,
     /// How many offloaded stages have a full backlog.
     pub(crate) full_backlogs: u32,
-    /// How many errors have left these offloaded stages, and are not known to be taken.
+    /// How many errors have crossed to the other loop, and are not known to be taken.
     errors_in_doubt: u32,
     /// How often a close has been asked for, so that an offload can tell which side asked.
     pub(crate) close_requests: u32,
@@ -225,7 +225,7 @@ impl Core {
         }
     }
 
-    /// Counts an error that leaves offloaded stages, or takes one off that a handler has taken.
+    /// Counts an error that enters or leaves offloaded stages, or takes one off that a handler has taken.
     pub(crate) fn set_in_doubt(&mut self, one_more: bool) {
         let count = &mut self.extras().errors_in_doubt;
         *count = if one_more { *count + 1 } else { count.saturating_sub(1) };

@@ -98,6 +98,12 @@ impl<In: Message, Out: Message, NextIn: 'static, NextOut: Message> Stage<In, Out
             Event::Error(error) if core.phase == Phase::Closed => {
                 lane.send(core, Control::LastError(error.clone()))
             }
+            // If nobody takes it, the stages below must have read nothing since.
+            Event::Error(_) => {
+                core.set_in_doubt(true);
+                send(core, event);
+                return send(core, Event::Marker(Box::new(|core| core.set_in_doubt(false))));
+            }
             _ => return send(core, event),
         }
         self.above(core, down, |next, core, across| next.event(core, across, event));
