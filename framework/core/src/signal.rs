@@ -35,8 +35,7 @@ pub fn termination(event_loop: &EventLoop) -> Result<Promise<()>> {
         drop(state);
         completer.succeed(());
     } else {
-        state.waiters.retain(|waiter| !waiter.is_cancelled());
-        state.waiters.push(completer);
+        completer.wait_among(&mut state.waiters);
     }
     Ok(promise)
 }

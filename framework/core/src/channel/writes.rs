@@ -211,13 +211,7 @@ impl Core {
         } else if self.writable {
             waiter.succeed(());
         } else {
-            let waiters = &mut self.extras().when_writable;
-            if waiters.len() == waiters.capacity() {
-                waiters.retain(|waiter| !waiter.is_cancelled());
-                // Or a list that is nearly full of live waiters would be searched at every call.
-                waiters.reserve(waiters.len());
-            }
-            waiters.push(waiter);
+            waiter.wait_among(&mut self.extras().when_writable);
         }
     }
 }

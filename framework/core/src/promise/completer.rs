@@ -66,6 +66,16 @@ impl<T: Send + 'static> Completer<T> {
         self.0.as_ref().is_some_and(|cell| cell.status().is_some())
     }
 
+    /// Joins `waiters`. Cancelled ones are dropped when the list is full, so it grows only with the live.
+    pub(crate) fn wait_among(self, waiters: &mut Vec<Self>) {
+        if waiters.len() == waiters.capacity() {
+            waiters.retain(|waiter| !waiter.is_cancelled());
+            // Or a list that is nearly full of live waiters would be searched at every call.
+            waiters.reserve(waiters.len());
+        }
+        waiters.push(self);
+    }
+
     /// Has a successful [`Promise::cancel`] call `hook`, on the cancelling thread; or calls it now,
     /// if that has happened. It replaces any earlier hook.
     pub fn on_cancel(&self, hook: impl FnOnce() + Send + 'static) {

@@ -54,13 +54,8 @@ impl<Out> Shared<Out> {
         if channel.is_ok() || status.stopped.is_some() {
             return self.home.completed(channel);
         }
-        let ((completer, promise), waiters) = (self.home.promise(), &mut status.waiters);
-        if waiters.len() == waiters.capacity() {
-            waiters.retain(|waiter| !waiter.is_cancelled());
-            // Or a list that is nearly full of live waiters would be searched at every call.
-            waiters.reserve(waiters.len());
-        }
-        waiters.push(completer);
+        let (completer, promise) = self.home.promise();
+        completer.wait_among(&mut status.waiters);
         promise
     }
 
