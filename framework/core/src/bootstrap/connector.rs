@@ -80,7 +80,7 @@ impl<Out: 'static> Connector<Out> {
         }
         let key = self.key;
         let deliver = move |local: Rc<Local>, found: Found| {
-            local.drive(key, Call::Request(&mut Some(found)));
+            local.offer(key, found);
         };
         let withdraw = resolve_then(&self.local.event_loop, self.address.clone(), deliver);
         self.cancel_lookup = Some(Box::new(withdraw));

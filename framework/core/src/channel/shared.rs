@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::{ChannelLimits, Control, Receipt, Role};
-use crate::event_loop::{Call, Key, Local};
+use crate::event_loop::{Key, Local};
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use crate::{Completer, Error, ErrorKind, EventLoop, Promise, Result, platform};
@@ -236,16 +236,14 @@ impl Shared {
     pub(crate) fn control(&self, control: Control) {
         let key = self.key;
         self.event_loop.inbox().push(move || {
-            Local::of_task().drive(key, Call::Request(&mut Some(control)));
+            Local::of_task().offer(key, control);
         });
     }
 
     /// Offers `request` to the channel, from a task of its loop. Hands it back if nothing took it.
     #[inline]
     pub(crate) fn deliver<R: 'static>(&self, request: R) -> Option<R> {
-        let mut request = Some(request);
-        Local::of_task().drive(self.key, Call::Request(&mut request));
-        request
+        Local::of_task().offer(self.key, request)
     }
 
     /// Fails a write that no stage took: the channel has closed, or an edit has removed its type.

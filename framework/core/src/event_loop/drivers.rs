@@ -145,6 +145,14 @@ impl Local {
         self.drive_in_line(key, call);
     }
 
+    /// Offers `request` to the driver at `key`. Hands it back if that has gone, or did not take it.
+    #[inline]
+    pub(crate) fn offer<R: 'static>(&self, key: Key, request: R) -> Option<R> {
+        let mut request = Some(request);
+        self.drive(key, Call::Request(&mut request));
+        request
+    }
+
     /// As [`drive`](Self::drive), with no frame of its own between the loop and a system call.
     #[inline(always)]
     pub(super) fn drive_in_line(&self, key: Key, call: Call<'_>) {

@@ -18,7 +18,7 @@ use landing::{Landing, WayBack};
 
 use super::{Command, Link, Pipeline, StageId};
 use crate::channel::{Connection, Control, Core, Shared};
-use crate::event_loop::{Call, Key, Local};
+use crate::event_loop::{Key, Local};
 use crate::sync::atomic::AtomicUsize;
 use crate::{EventLoop, EventLoopGroup, Message, Receipt};
 
@@ -127,11 +127,10 @@ impl Lane {
 
     /// On the other loop, offers `request` to the stages. Hands it back if they have gone.
     fn deliver<R: 'static>(&self, request: R) -> Option<R> {
-        let mut request = Some(request);
-        if let Some(&key) = self.key.get() {
-            Local::of_task().drive(key, Call::Request(&mut request));
+        match self.key.get() {
+            Some(&key) => Local::of_task().offer(key, request),
+            None => Some(request),
         }
-        request
     }
 
     /// Sends `cargo` to the bridge. It counts as `weight` pending bytes until it gets there.
