@@ -10,6 +10,7 @@ use bytes::Bytes;
 use super::Recipe;
 use super::connector::Connector;
 use crate::net::{Address, SocketOptions};
+use crate::sync::Mutex;
 use crate::{Channel, ChannelLimits, EventLoop, EventLoopGroup, Pipeline, Promise};
 
 /// Makes connections whose pipelines accept `Out`. It can be cloned, and keeps its group running.
@@ -32,7 +33,8 @@ pub struct Client<Out = Bytes> {
     accepts: PhantomData<fn(Out)>,
 }
 
-/// The settings of a [`Client`]. [`pipeline`](Self::pipeline) comes last.
+/// The settings of a [`Client`]. [`pipeline`](Self::pipeline) or
+/// [`connect_with`](Self::connect_with) comes last.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ClientBuilder {
@@ -79,6 +81,35 @@ impl ClientBuilder {
         let Self { group, options, limits, connect_timeout } = self;
         let recipe = Recipe::new(options, limits, stages);
         Client { group, connect_timeout, recipe, accepts: PhantomData }
+    }
+
+    /// Makes one connection on `event_loop`, whose pipeline can own state that is its alone.
+    /// Otherwise it is as [`Client::connect`].
+    ///
+    /// ```
+    /// # use tickwire::codec::Lines;
+    /// # use tickwire::{Client, EventLoopGroup, Server};
+    /// # let group = EventLoopGroup::new(1)?;
+    /// # let server = Server::builder(&group).pipeline(|p| p).bind("127.0.0.1:0").wait()?;
+    /// let lines = Lines::new(8192);
+    /// let connect = Client::builder(&group)
+    ///     .connect_with(group.next(), server.local_addr(), move |p| p.codec(lines));
+    /// connect.wait()?.send("hello".into())?;
+    /// # Ok::<(), tickwire::Error>(())
+    /// ```
+    #[must_use = "a failure to connect shows only in the promise"]
+    pub fn connect_with<In, Out: 'static>(
+        &self,
+        event_loop: &EventLoop,
+        address: impl Into<Address>,
+        stages: impl FnOnce(Pipeline<'_>) -> Pipeline<'_, In, Out> + Send + 'static,
+    ) -> Promise<Channel<Out>> {
+        let stages = Mutex::new(Some(stages));
+        let client = self.clone().pipeline(move |pipeline| {
+            let stages = stages.lock().take();
+            stages.expect("one connect builds one pipeline")(pipeline)
+        });
+        client.connect_on(event_loop, address)
     }
 }
 
