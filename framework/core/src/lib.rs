@@ -15,6 +15,7 @@ pub mod fs;
 pub mod future;
 pub mod handlers;
 mod inbox;
+mod marks;
 pub mod net;
 mod pipeline;
 pub mod platform;

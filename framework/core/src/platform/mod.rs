@@ -1,10 +1,12 @@
 //! The seam between Tickwire and the world. Only authors of a backend need this module.
 //!
 //! A backend supplies a [`Platform`]: a [`Clock`], a [`Spawner`], a [`Network`] with its
-//! [`Poller`], a [`Disk`], [`Entropy`] and [`Signals`]. The platform in use is ambient. It is the
-//! operating system, unless [`enter`] has put another one in charge of the calling OS thread.
+//! [`Poller`], a [`Disk`], [`Entropy`], [`Signals`] and an [`Explorer`]. The platform in use is
+//! ambient. It is the operating system, unless [`enter`] has put another one in charge of the
+//! calling OS thread.
 
 mod disk;
+mod marks;
 mod network;
 mod options;
 mod os;
@@ -18,6 +20,9 @@ use std::time::SystemTime;
 use std::{fmt, io};
 
 pub use disk::{Disk, FileKind, Lock, Metadata, OpenFile, OpenMode};
+#[doc(hidden)]
+pub use inventory::submit as register;
+pub use marks::{Explorer, Goal, Mark};
 pub use network::{Direction, Listener, Network, Source, Stream};
 pub use options::{KeepAlive, SocketOptions};
 pub use poller::{Event, Poller, Readiness};
@@ -43,6 +48,8 @@ pub struct Platform {
     pub entropy: &'static dyn Entropy,
     /// The request to terminate.
     pub signals: &'static dyn Signals,
+    /// The marks in the program's code.
+    pub explorer: &'static dyn Explorer,
 }
 
 /// The source of time.

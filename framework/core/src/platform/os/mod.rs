@@ -21,10 +21,19 @@ use super::{
 };
 use crate::time::Instant;
 
-pub(super) static PLATFORM: Platform =
-    Platform { clock: &Os, spawner: &Os, network: &Os, disk: &Os, entropy: &Os, signals: &Os };
+pub(super) static PLATFORM: Platform = Platform {
+    clock: &Os,
+    spawner: &Os,
+    network: &Os,
+    disk: &Os,
+    entropy: &Os,
+    signals: &Os,
+    explorer: &Os,
+};
 
 struct Os;
+
+impl super::Explorer for Os {}
 
 impl Clock for Os {
     fn now(&self) -> Instant {

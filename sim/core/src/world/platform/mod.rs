@@ -23,6 +23,7 @@ pub(super) static PLATFORM: Platform = Platform {
     disk: &Simulated,
     entropy: &Simulated,
     signals: &Simulated,
+    explorer: &Simulated,
 };
 
 struct Simulated;
@@ -53,6 +54,8 @@ impl Entropy for Simulated {
         with(|world| world.choices.fill(bytes));
     }
 }
+
+impl tickwire::platform::Explorer for Simulated {}
 
 impl Signals for Simulated {
     fn on_termination(&self, handler: Box<dyn FnOnce() + Send>) -> io::Result<()> {
