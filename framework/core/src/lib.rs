@@ -9,6 +9,7 @@ mod bootstrap;
 mod channel;
 pub mod codec;
 mod connections;
+pub mod discovery;
 mod error;
 mod event_loop;
 pub mod fs;

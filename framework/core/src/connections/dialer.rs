@@ -18,7 +18,7 @@ impl<Out: 'static> Dialer<Out> {
     }
 
     pub(super) fn to(client: &Client<Out>, address: Address) -> Self {
-        let flaw = address.host_name().is_none().then(|| address.resolve().err()).flatten();
+        let flaw = address.check().err();
         let client = client.clone();
         Self { flaw, ..Self::new(move || client.connect(&address)) }
     }

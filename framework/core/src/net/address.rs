@@ -10,10 +10,10 @@ use crate::{Error, ErrorKind, Result, inbox, platform};
 /// Anything that takes an address takes what std's `ToSocketAddrs` does: `"example.org:80"`,
 /// `"[::1]:80"`, `("example.org", 80)` or a `SocketAddr`. Text that is no address is reported by
 /// the operation that uses it.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address(Form);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Form {
     Numeric(Vec<SocketAddr>),
     Name(String, u16),
@@ -35,6 +35,11 @@ impl Address {
             Form::Name(host, _) => Some(host),
             Form::Numeric(_) | Form::Invalid { .. } => None,
         }
+    }
+
+    /// Fails, naming the cause, if it is text that is no address. It looks nothing up.
+    pub fn check(&self) -> Result<()> {
+        if self.host_name().is_some() { Ok(()) } else { self.resolve().map(drop) }
     }
 
     /// It blocks if there is a [`host_name`](Self::host_name).
