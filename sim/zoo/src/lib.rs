@@ -1,0 +1,24 @@
+//! Small programs with bugs that real projects have had, as a measure of the simulator.
+//!
+//! Each has one switch between its bug and the fix, and checks what a user would care about. All
+//! run under the default chaos, in which a host with a disk or a feed may also crash. None aims a
+//! fault, tunes a rate, or sleeps to widen its window.
+
+mod bugs;
+mod scenery;
+
+use tickwire::Result;
+use tickwire_sim::Sim;
+
+pub use bugs::BUGS;
+
+/// One program of the zoo.
+#[derive(Clone, Copy, Debug)]
+pub struct Bug {
+    /// Its name, which is also its file's.
+    pub name: &'static str,
+    /// The body of its simulation, with the bug or with the fix.
+    pub run: fn(&Sim, fixed: bool) -> Result<()>,
+    /// Words in the message of the failure that this bug causes, and of no other.
+    pub symptom: &'static str,
+}
