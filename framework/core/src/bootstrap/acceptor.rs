@@ -10,17 +10,28 @@ use super::{Recipe, shutting_down};
 use crate::channel::{Endpoints, Role, Socket};
 use crate::event_loop::{Call, Driver, Key, Life, Local, Rota};
 use crate::platform::{Listener, Readiness, Stream};
+use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicUsize, Ordering};
 use crate::time::{Instant, WheelKey};
-use crate::{Completer, EventLoop, EventLoopGroup, ListenerId, Promise, Result, net};
+use crate::{Completer, EventLoop, EventLoopGroup, ListenerId, Promise, Result, net, platform};
 
 const ACCEPTS_PER_TURN: usize = 64;
 
 /// Out of descriptors, a connection stays in the backlog, and room brings no new edge.
 const RETRY_AFTER: Duration = Duration::from_millis(50);
 
+const RETRY: u64 = 0;
+const LAST_CALL: u64 = 1;
+
 /// Trouble that lasts is logged this often.
 const WARN_EVERY: Duration = Duration::from_secs(10);
+
+/// Which connections a server takes.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Admission {
+    pub(super) max_connections: usize,
+    pub(super) one_per_loop: bool,
+}
 
 /// What a server's handles and connections share with its acceptor.
 pub(super) struct Listening {
@@ -29,6 +40,8 @@ pub(super) struct Listening {
     boss: EventLoop,
     key: Key,
     connections: AtomicUsize,
+    /// The indices of the loops that have no connection, if each is to have only one.
+    vacant: Option<Mutex<Vec<usize>>>,
 }
 
 /// One connection's share of its server's cap.
@@ -51,8 +64,16 @@ pub(super) struct Acceptor {
 
 impl Listening {
     pub(super) fn close(&self) {
+        self.call(|| Call::Shutdown);
+    }
+
+    pub(super) fn close_after_backlog(&self) {
+        self.call(|| Call::Tagged(LAST_CALL));
+    }
+
+    fn call(&self, call: fn() -> Call<'static>) {
         let key = self.key;
-        self.boss.inbox().push(move || Local::of_task().drive(key, Call::Shutdown));
+        self.boss.inbox().push(move || Local::of_task().drive(key, call()));
     }
 
     pub(super) fn connections(&self) -> usize {
@@ -63,6 +84,12 @@ impl Listening {
 impl Drop for Seat {
     fn drop(&mut self) {
         self.0.connections.fetch_sub(1, Ordering::Relaxed);
+        if let Some(vacant) = self.0.vacant.as_ref().filter(|_| !platform::is_killed())
+            && let Some(event_loop) = EventLoop::current()
+        {
+            vacant.lock().push(event_loop.index());
+            self.0.call(|| Call::Ready(Readiness::NONE));
+        }
     }
 }
 
@@ -72,7 +99,7 @@ impl Acceptor {
         addresses: &[SocketAddr],
         workers: &EventLoopGroup,
         recipe: Arc<Recipe>,
-        max_connections: usize,
+        Admission { max_connections, one_per_loop }: Admission,
     ) -> Result<Arc<Listening>> {
         recipe.limits.check()?;
         workers.loops().iter().try_for_each(EventLoop::check_does_io)?;
@@ -85,7 +112,9 @@ impl Acceptor {
             local.register(&mut *listener, key)?;
             let (completer, closed) = Promise::committed(local.inbox());
             let (boss, connections) = (local.event_loop.clone(), AtomicUsize::new(0));
-            let listening = Arc::new(Listening { address, closed, boss, key, connections });
+            let vacant =
+                one_per_loop.then(|| Mutex::new((0..workers.loops().len()).rev().collect()));
+            let listening = Arc::new(Listening { address, closed, boss, key, connections, vacant });
             let (stopping, server) = (workers.shutting_down(), listening.clone());
             let listener_id = stopping.listen(move |_| server.close());
             let acceptor = Self {
@@ -107,17 +136,10 @@ impl Acceptor {
 
     fn accept(&mut self) {
         for _ in 0..ACCEPTS_PER_TURN {
-            let Some(listener) = &self.listener else { return };
-            match listener.accept() {
-                Ok((stream, peer)) => self.hand_over(stream, peer),
-                Err(error) => match error.kind() {
-                    io::ErrorKind::WouldBlock => return,
-                    // These concern one connection, or none.
-                    io::ErrorKind::ConnectionAborted
-                    | io::ErrorKind::ConnectionReset
-                    | io::ErrorKind::Interrupted => {}
-                    _ => return self.retry_later(&error),
-                },
+            // The seat that is freed next calls again.
+            let is_full = self.listening.vacant.as_ref().is_some_and(|v| v.lock().is_empty());
+            if is_full || !self.accept_one() {
+                return;
             }
         }
         if !std::mem::replace(&mut self.again_requested, true) {
@@ -125,10 +147,30 @@ impl Acceptor {
         }
     }
 
+    /// Says whether there may be another.
+    fn accept_one(&mut self) -> bool {
+        let Some(listener) = &self.listener else { return false };
+        match listener.accept() {
+            Ok((stream, peer)) => self.hand_over(stream, peer),
+            Err(error) => match error.kind() {
+                io::ErrorKind::WouldBlock => return false,
+                // These concern one connection, or none.
+                io::ErrorKind::ConnectionAborted
+                | io::ErrorKind::ConnectionReset
+                | io::ErrorKind::Interrupted => {}
+                _ => {
+                    self.retry_later(&error);
+                    return false;
+                }
+            },
+        }
+        true
+    }
+
     fn retry_later(&mut self, error: &io::Error) {
         self.warn(format_args!("cannot accept, and will keep trying: {error}"));
         self.retry =
-            Some(self.local.add_alarm(Instant::now() + RETRY_AFTER, self.listening.key, 0));
+            Some(self.local.add_alarm(Instant::now() + RETRY_AFTER, self.listening.key, RETRY));
     }
 
     fn warn(&mut self, trouble: fmt::Arguments<'_>) {
@@ -147,7 +189,9 @@ impl Acceptor {
         }
         self.listening.connections.fetch_add(1, Ordering::Relaxed);
         let (seat, recipe) = (Seat(self.listening.clone()), self.recipe.clone());
-        self.workers.next().inbox().push(move || {
+        let vacant = self.listening.vacant.as_ref().and_then(|vacant| vacant.lock().pop());
+        let worker = vacant.and_then(|index| self.workers.loops.get(index));
+        worker.unwrap_or_else(|| self.workers.next()).inbox().push(move || {
             if let Err(error) = serve(stream, peer, seat, &recipe) {
                 tracing::warn!("cannot serve a connection from {peer}: {error}");
             }
@@ -173,6 +217,12 @@ impl Driver for Acceptor {
         match call {
             Call::Shutdown | Call::Abort(_) => return Life::Finished,
             Call::Again => self.again_requested = false,
+            Call::Tagged(LAST_CALL) => {
+                // Linux queues one more than the backlog. Later arrivals must not put the close off.
+                (0..=self.recipe.options.backlog)
+                    .all(|_| self.retry.is_none() && self.accept_one());
+                return Life::Finished;
+            }
             Call::Tagged(_) => self.retry = None,
             Call::Ready(_) => {}
             Call::Start | Call::EndOfBatch | Call::Request(_) => return Life::Alive,

@@ -4,7 +4,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use super::acceptor::{Acceptor, Listening};
+use super::acceptor::{Acceptor, Admission, Listening};
 use super::{Recipe, resolve_then};
 use crate::net::{Address, SocketOptions};
 use crate::{ChannelLimits, EventLoopGroup, Pipeline, Promise};
@@ -46,7 +46,7 @@ pub struct ServerBuilder {
     boss: EventLoopGroup,
     options: SocketOptions,
     limits: ChannelLimits,
-    max_connections: usize,
+    admission: Admission,
 }
 
 /// A server that is ready to [`bind`](Self::bind), to one address or several.
@@ -55,7 +55,7 @@ pub struct ServerBuilder {
 pub struct ServerBootstrap {
     workers: EventLoopGroup,
     boss: EventLoopGroup,
-    max_connections: usize,
+    admission: Admission,
     recipe: Arc<Recipe>,
 }
 
@@ -67,7 +67,7 @@ impl Server {
             boss: workers.clone(),
             options: SocketOptions::default(),
             limits: ChannelLimits::default(),
-            max_connections: usize::MAX,
+            admission: Admission { max_connections: usize::MAX, one_per_loop: false },
         }
     }
 
@@ -84,6 +84,14 @@ impl Server {
     /// Stops listening, and returns [`closed`](Self::closed). Its connections stay open.
     pub fn close(&self) -> Promise<()> {
         self.listening.close();
+        self.closed()
+    }
+
+    /// As [`close`](Self::close), after accepting the connections that wait in the backlog, whose
+    /// clients may have sent a request already. A plain close resets those. They are accepted even
+    /// if [no loop is vacant](ServerBuilder::one_connection_per_loop).
+    pub fn close_after_backlog(&self) -> Promise<()> {
+        self.listening.close_after_backlog();
         self.closed()
     }
 
@@ -112,7 +120,14 @@ impl ServerBuilder {
     /// While this many connections are open, a further one is reset at once. By default the
     /// process's limit on descriptors is the only cap, and further ones wait in the backlog.
     pub fn max_connections(self, max_connections: usize) -> Self {
-        Self { max_connections, ..self }
+        Self { admission: Admission { max_connections, ..self.admission }, ..self }
+    }
+
+    /// Gives each connection a loop to itself. While all are taken, further connections wait in
+    /// the backlog. On loops that [`may_block`](crate::GroupBuilder::may_block), this is the
+    /// classic server with a pool of threads.
+    pub fn one_connection_per_loop(self) -> Self {
+        Self { admission: Admission { one_per_loop: true, ..self.admission }, ..self }
     }
 
     /// Sets the closure that builds each channel's pipeline, on that channel's loop.
@@ -120,13 +135,8 @@ impl ServerBuilder {
         self,
         stages: impl Fn(Pipeline<'_>) -> Pipeline<'_, In, Out> + Send + Sync + 'static,
     ) -> ServerBootstrap {
-        let Self { workers, boss, options, limits, max_connections } = self;
-        ServerBootstrap {
-            workers,
-            boss,
-            max_connections,
-            recipe: Recipe::new(options, limits, stages),
-        }
+        let Self { workers, boss, options, limits, admission } = self;
+        ServerBootstrap { workers, boss, admission, recipe: Recipe::new(options, limits, stages) }
     }
 }
 
@@ -142,11 +152,9 @@ impl ServerBootstrap {
             if !completer.commit() {
                 return;
             }
-            let Self { workers, boss, max_connections, recipe } = this;
+            let Self { workers, boss, admission, recipe } = this;
             let listening = addresses
-                .and_then(|found| {
-                    Acceptor::start(&local, &found, &workers, recipe, max_connections)
-                })
+                .and_then(|found| Acceptor::start(&local, &found, &workers, recipe, admission))
                 .map_err(|error| error.context(format_args!("cannot bind {address}")));
             let _groups = [workers, boss];
             completer.complete(listening.map(|listening| Server { listening, _groups }));

@@ -8,7 +8,7 @@ use super::blocking::BlockingPool;
 use super::lifecycle::Lifecycle;
 use super::runner::{Runner, WAKE_TOKEN};
 use super::{EventLoop, Identity};
-use crate::inbox::Inbox;
+use crate::inbox::{Duty, Inbox};
 use crate::promise::Promise;
 use crate::sync::atomic::{AtomicUsize, Ordering};
 use crate::{Error, ErrorKind, Result, platform, thread};
@@ -43,7 +43,7 @@ pub(super) struct Owner {
 
 /// A group's loops and whose turn it is. It does not keep them running.
 pub(crate) struct Rota {
-    pub(super) loops: Vec<EventLoop>,
+    pub(crate) loops: Vec<EventLoop>,
     handed_out: AtomicUsize,
 }
 
@@ -59,7 +59,7 @@ impl Rota {
 pub struct GroupBuilder {
     name: String,
     threads: Option<usize>,
-    does_io: bool,
+    duty: Duty,
     max_tasks: usize,
     max_timers: usize,
     max_blocking_threads: usize,
@@ -78,7 +78,7 @@ impl EventLoopGroup {
         GroupBuilder {
             name: "loop".into(),
             threads: None,
-            does_io: true,
+            duty: Duty::Sockets,
             max_tasks: 1 << 24,
             max_timers: 1 << 24,
             max_blocking_threads: 64,
@@ -191,7 +191,14 @@ impl GroupBuilder {
     /// Makes loops that serve no socket and hold no descriptor, for offloaded handlers and other
     /// slow work. Their tasks may wait for the promises of other loops.
     pub fn tasks_only(self) -> Self {
-        Self { does_io: false, ..self }
+        Self { duty: Duty::Tasks, ..self }
+    }
+
+    /// Makes loops that serve sockets, but whose handlers may block, with no stall warning. That
+    /// holds up every channel and timer of the loop, so it suits only a server with
+    /// [`one_connection_per_loop`](crate::ServerBuilder::one_connection_per_loop).
+    pub fn may_block(self) -> Self {
+        Self { duty: Duty::OneSocket, stall_warning: Duration::MAX, ..self }
     }
 
     /// How many of users' tasks may wait on each loop; a further one is refused. Writes,
@@ -256,7 +263,7 @@ impl GroupBuilder {
         let blocking = Arc::new(pool);
         let identity = |index| {
             let name = format!("{}-{index}", self.name);
-            let inbox = Inbox::new(name, self.does_io, self.max_tasks, self.max_timers);
+            let inbox = Inbox::new(name, self.duty, self.max_tasks, self.max_timers);
             let (group, blocking) = (owner.clone(), blocking.clone());
             EventLoop(Arc::new(Identity { inbox: Arc::new(inbox), index, group, blocking }))
         };
@@ -264,7 +271,8 @@ impl GroupBuilder {
     }
 
     fn start(self: &Arc<Self>, lifecycle: &Arc<Lifecycle>, event_loop: &EventLoop) -> Result<()> {
-        let mut poller = self.does_io.then(|| platform::current().network.poller()).transpose()?;
+        let does_io = self.duty != Duty::Tasks;
+        let mut poller = does_io.then(|| platform::current().network.poller()).transpose()?;
         if let Some(poller) = &mut poller {
             event_loop.inbox().set_waker(poller.waker(WAKE_TOKEN)?);
         }

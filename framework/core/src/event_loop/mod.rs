@@ -25,7 +25,7 @@ pub(crate) use runner::Runner;
 pub(crate) use timers::Period;
 pub use timers::Timer;
 
-use crate::inbox::{Inbox, Serving};
+use crate::inbox::{Duty, Inbox, Serving};
 use crate::promise::{Completer, Promise};
 use crate::{Error, ErrorKind, Result, unwind};
 
@@ -120,7 +120,7 @@ impl EventLoop {
     }
 
     pub(crate) fn check_does_io(&self) -> Result<()> {
-        if self.inbox().does_io { Ok(()) } else { Err(self.serves_no_socket()) }
+        if self.inbox().duty != Duty::Tasks { Ok(()) } else { Err(self.serves_no_socket()) }
     }
 
     fn serves_no_socket(&self) -> Error {

@@ -29,8 +29,7 @@ const IDLE_BYTES: usize = 1 << 20;
 
 pub(crate) struct Inbox {
     pub(crate) name: String,
-    /// Whether its loop serves sockets, and so must never block.
-    pub(crate) does_io: bool,
+    pub(crate) duty: Duty,
     max_pending: u64,
     state: Apart<Mutex<State>>,
     /// How many users' tasks have started. Submitters read it only when near the limit.
@@ -40,6 +39,16 @@ pub(crate) struct Inbox {
     alarms: Alarms,
     /// When a shutdown must be over. It passes the tasks, or a long queue would put it off.
     shutdown_deadline: AtomicU64,
+}
+
+/// What a loop is for, which decides whether code on it may block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Duty {
+    /// It serves many sockets, and so must never block.
+    Sockets,
+    /// It serves a socket that has the thread to itself.
+    OneSocket,
+    Tasks,
 }
 
 /// Keeps what one thread writes all the time off the cache lines that others read.
@@ -74,10 +83,10 @@ impl Serving {
 }
 
 impl Inbox {
-    pub(crate) fn new(name: String, does_io: bool, max_pending: usize, max_timers: usize) -> Self {
+    pub(crate) fn new(name: String, duty: Duty, max_pending: usize, max_timers: usize) -> Self {
         Self {
             name,
-            does_io,
+            duty,
             max_pending: max_pending as u64,
             // A loop looks at its inbox when it starts.
             state: Apart(Mutex::new(State { awake: true, ..State::default() }), [0; 64]),
@@ -231,7 +240,7 @@ impl Inbox {
 /// Fails on a thread that serves sockets: blocking there would stall them all.
 pub(crate) fn check_may_block(call: &str) -> Result<()> {
     match Serving::current().inbox.borrow().as_deref() {
-        Some(inbox) if inbox.does_io => Err(would_block(call, inbox)),
+        Some(inbox) if inbox.duty == Duty::Sockets => Err(would_block(call, inbox)),
         _ => Ok(()),
     }
 }

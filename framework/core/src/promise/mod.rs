@@ -16,7 +16,7 @@ pub(crate) use cancel::Withdrawal;
 use cell::Cell;
 pub use completer::Completer;
 
-use crate::inbox::{self, Inbox, Serving};
+use crate::inbox::{self, Duty, Inbox, Serving};
 use crate::platform::{self, Wait};
 use crate::thread::block_until;
 use crate::time::Instant;
@@ -131,7 +131,7 @@ impl<T: Send + 'static> Promise<T> {
     #[track_caller]
     fn wait_until(&self, deadline: Instant) -> Result<Option<T>> {
         if let Some(served) = Serving::current().inbox.borrow().as_ref()
-            && (served.does_io || Arc::ptr_eq(served, self.home()))
+            && (served.duty == Duty::Sockets || Arc::ptr_eq(served, self.home()))
         {
             return Err(inbox::would_block("waiting for a promise", served));
         }

@@ -36,6 +36,14 @@ pub fn available_parallelism() -> NonZeroUsize {
     platform::current().spawner.cores()
 }
 
+/// Runs `body`, and makes its panic a logged [`Panicked`](crate::ErrorKind::Panicked) error that
+/// names `culprit`. Use it in place of `std::panic::catch_unwind`, which would also stop the unwind
+/// that ends a killed host in a simulation.
+#[inline]
+pub fn catch_panic<T>(culprit: &str, body: impl FnOnce() -> T) -> crate::Result<T> {
+    crate::unwind::logged(culprit, body)
+}
+
 /// Parks until `done` holds, and says whether it did. Gives up at `deadline`, or in a killed process.
 pub(crate) fn block_until(deadline: Instant, wait: Wait, mut done: impl FnMut() -> bool) -> bool {
     let deadline = deadline.reachable();
