@@ -1,0 +1,5 @@
+//! Apache Thrift for Tickwire.
+
+#![forbid(unsafe_code)]
+
+pub mod wire;
