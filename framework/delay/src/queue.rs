@@ -3,11 +3,11 @@
 use std::fmt;
 use std::time::Duration;
 
-use tickwire::{Promise, Result};
+use tickwire::{ErrorKind, Promise, Result};
 
 use crate::backend::{Backend, QueueName};
 use crate::limits::{check_batch, check_lease, check_name};
-use crate::{Cursor, Delivery, Due, Page, Put, Requeued, State, Stats, Store, Task};
+use crate::{Cursor, Delivery, Due, Page, Put, Requeued, State, Stats, Store, Task, WorkerBuilder};
 
 /// A named queue of delayed tasks. It can be cloned and sent anywhere, and keeps its store open.
 ///
@@ -56,14 +56,39 @@ impl Queue {
 
     /// Waits until a task is due, and leases from 1 to `max` for `lease`, earliest first.
     ///
-    /// To stop waiting, cancel the promise or give it a `timeout`; no task is lost by that. A claim
-    /// that is only dropped still takes its tasks, which come back when the lease runs out.
+    /// To stop waiting, cancel the promise: if that succeeds, no task was taken. A claim that is
+    /// only dropped still takes its tasks, which come back when the lease runs out.
     pub fn claim(&self, max: usize, lease: Duration) -> Promise<Vec<Delivery>> {
         let check = check_batch(max).and(check_lease(lease));
         let queue = self.clone();
         self.checked(check, |store, name| store.claim(name, max, lease)).map(move |tasks| {
             tasks.into_iter().map(|task| Delivery { queue: queue.clone(), task }).collect()
         })
+    }
+
+    /// As [`claim`](Self::claim), but it gives no tasks once `patience` has passed. Unlike a
+    /// `timeout` on the promise, it never drops tasks that come at the last moment.
+    pub fn claim_within(
+        &self,
+        max: usize,
+        lease: Duration,
+        patience: Duration,
+    ) -> Promise<Vec<Delivery>> {
+        let claim = self.claim(max, lease);
+        let waiting = claim.clone();
+        let timer = self.store.backend().event_loop().schedule(patience, move || waiting.cancel());
+        claim.map_result(move |claimed| {
+            timer.cancel();
+            claimed.or_else(|error| match error.kind() {
+                ErrorKind::Cancelled if timer.result() == Some(Ok(true)) => Ok(Vec::new()),
+                _ => Err(error),
+            })
+        })
+    }
+
+    /// The settings of a [`Worker`](crate::Worker) for this queue.
+    pub fn worker(&self) -> WorkerBuilder {
+        WorkerBuilder::new(self.clone())
     }
 
     /// Removes a pending task. False if there is none. A handler that is running goes on, but its

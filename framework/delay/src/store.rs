@@ -8,9 +8,9 @@ use std::sync::Arc;
 use tickwire::sync::atomic::{AtomicU64, Ordering};
 use tickwire::{EventLoopGroup, Promise, Result, random};
 
-use crate::Queue;
 use crate::backend::Backend;
 use crate::limits::{check_name, invalid};
+use crate::{LogOptions, Queue};
 
 /// Where tasks are kept: a directory, a Redis server or a RabbitMQ broker.
 ///
@@ -58,7 +58,7 @@ impl Store {
         let refuse = |message: &str| group.next().completed(Err(invalid(message)));
         // No message repeats the location: a URL can hold a password.
         let backend = match scheme(&text).as_deref() {
-            None => crate::log::open(group, Path::new(location)),
+            None => crate::log::open(group, Path::new(location), LogOptions::default()),
             #[cfg(feature = "redis")]
             Some("redis" | "rediss") => crate::redis::open(group, &text),
             #[cfg(not(feature = "redis"))]
@@ -72,10 +72,16 @@ impl Store {
         Self::over(group, backend)
     }
 
-    pub(crate) fn over(
+    /// Opens the embedded log in `dir`, with settings of its own.
+    pub fn open_log(
         group: &EventLoopGroup,
-        backend: Promise<Box<dyn Backend>>,
+        dir: impl AsRef<Path>,
+        options: LogOptions,
     ) -> Promise<Self> {
+        Self::over(group, crate::log::open(group, dir.as_ref(), options))
+    }
+
+    fn over(group: &EventLoopGroup, backend: Promise<Box<dyn Backend>>) -> Promise<Self> {
         let _group = group.clone();
         backend.map(move |backend| {
             let id_prefix = (u128::from(random::u64()) << 64 | u128::from(random::u64())) >> 32;
