@@ -60,15 +60,3 @@ pub(crate) fn block_until(deadline: Instant, wait: Wait, mut done: impl FnMut() 
         }
     }
 }
-
-/// Runs `body`, and makes its panic an [`ErrorKind::Panicked`](crate::ErrorKind::Panicked) error
-/// that names `culprit`, and is logged. Use it in place of `std::panic::catch_unwind`, which would
-/// also stop the unwind that ends a simulated host.
-///
-/// ```
-/// let failed = tickwire::thread::contain("a plug-in", || panic!("no luck"));
-/// assert_eq!(failed.unwrap_err().to_string(), "a plug-in panicked: no luck");
-/// ```
-pub fn contain<T>(culprit: &str, body: impl FnOnce() -> T) -> crate::Result<T> {
-    crate::unwind::logged(culprit, body)
-}
