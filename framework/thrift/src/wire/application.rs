@@ -33,10 +33,9 @@ impl fmt::Display for ApplicationError {
 impl std::error::Error for ApplicationError {}
 
 /// The kinds of [`ApplicationError`] that Apache Thrift defines.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ApplicationErrorKind {
     /// The peer did not say.
-    #[default]
     Unknown,
     /// The service has no such method.
     UnknownMethod,

@@ -121,6 +121,13 @@ macro_rules! thrift_enum {
             }
         }
 
+        impl ::std::default::Default for $name {
+            /// Number 0, whether or not the IDL names it.
+            fn default() -> Self {
+                ::std::convert::From::from(0)
+            }
+        }
+
         impl ::std::convert::From<i32> for $name {
             fn from(number: i32) -> Self {
                 match number {
@@ -145,7 +152,7 @@ macro_rules! thrift_enum {
             }
         }
 
-        $crate::total_order!(@by $name, |a, b| {
+        $crate::total_order!($name, |a, b| {
             let key = |value: &Self| (value.number(), value.name());
             ::std::cmp::Ord::cmp(&key(a), &key(b))
         });
@@ -170,32 +177,26 @@ macro_rules! thrift_enum {
     };
 }
 
-/// Implements `TotalOrder`, `Ord` and `PartialOrd` by a comparison, and but for `@by`, `Eq` and
-/// `PartialEq` too.
+/// Makes an exception an `Error`, which displays with all of its fields.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! thrift_exception {
+    ($name:ident) => {
+        impl ::std::fmt::Display for $name {
+            fn fmt(&self, f: &mut ::std::fmt::Formatter<'_>) -> ::std::fmt::Result {
+                ::std::fmt::Debug::fmt(self, f)
+            }
+        }
+
+        impl ::std::error::Error for $name {}
+    };
+}
+
+/// Implements `TotalOrder`, `Ord` and `PartialOrd`: by a struct's fields, a union's variants or a
+/// comparison. `eq NAME` adds `Eq` and `PartialEq` to match.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! total_order {
-    (@by $name:ident, |$a:ident, $b:ident| $order:expr) => {
-        impl $crate::wire::TotalOrder for $name {
-            fn order(&self, $b: &Self) -> ::std::cmp::Ordering {
-                let $a = self;
-                $order
-            }
-        }
-
-        impl ::std::cmp::Ord for $name {
-            fn cmp(&self, other: &Self) -> ::std::cmp::Ordering {
-                $crate::wire::TotalOrder::order(self, other)
-            }
-        }
-
-        impl ::std::cmp::PartialOrd for $name {
-            fn partial_cmp(&self, other: &Self) -> ::std::option::Option<::std::cmp::Ordering> {
-                ::std::option::Option::Some(::std::cmp::Ord::cmp(self, other))
-            }
-        }
-    };
-
     (struct $name:ident { $($field:ident),* }) => {
         $crate::total_order!($name, |_a, _b| ::std::cmp::Ordering::Equal
             $(.then_with(|| $crate::wire::TotalOrder::order(&_a.$field, &_b.$field)))*);
@@ -212,14 +213,33 @@ macro_rules! total_order {
         });
     };
 
-    ($name:ident, |$a:ident, $b:ident| $order:expr) => {
-        $crate::total_order!(@by $name, |$a, $b| $order);
-
+    (eq $name:ident) => {
         impl ::std::cmp::Eq for $name {}
 
         impl ::std::cmp::PartialEq for $name {
             fn eq(&self, other: &Self) -> bool {
                 $crate::wire::TotalOrder::order(self, other).is_eq()
+            }
+        }
+    };
+
+    ($name:ident, |$a:ident, $b:ident| $order:expr) => {
+        impl $crate::wire::TotalOrder for $name {
+            fn order(&self, $b: &Self) -> ::std::cmp::Ordering {
+                let $a = self;
+                $order
+            }
+        }
+
+        impl ::std::cmp::Ord for $name {
+            fn cmp(&self, other: &Self) -> ::std::cmp::Ordering {
+                $crate::wire::TotalOrder::order(self, other)
+            }
+        }
+
+        impl ::std::cmp::PartialOrd for $name {
+            fn partial_cmp(&self, other: &Self) -> ::std::option::Option<::std::cmp::Ordering> {
+                ::std::option::Option::Some(::std::cmp::Ord::cmp(self, other))
             }
         }
     };

@@ -9,7 +9,7 @@
 //! let bytes = Protocol::Compact.encode(&vec![1, -1])?;
 //! assert_eq!(bytes, [0x25, 2, 1]);
 //! assert_eq!(Protocol::Compact.decode::<Vec<i32>>(&bytes)?, [1, -1]);
-//! # tickwire::Result::Ok(())
+//! # Ok::<(), tickwire::Error>(())
 //! ```
 //!
 //! No input makes a decoder panic, and [`Limits`] bound its depth and its memory. An error's kind

@@ -35,6 +35,7 @@ impl Hash for Double {
 }
 
 crate::total_order!(Double, |a, b| a.0.total_cmp(&b.0));
+crate::total_order!(eq Double);
 
 /// The order of a generated type that is a key and holds a `double`, which rules out deriving it.
 pub trait TotalOrder {

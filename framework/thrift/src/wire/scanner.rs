@@ -17,7 +17,7 @@ use super::{Format, Limits, Protocol, Type};
 /// let stream = b"\x82\x21\x07\x04ping\0\x82";
 /// assert_eq!(scanner.scan(&stream[..6])?, None);
 /// assert_eq!(scanner.scan(stream)?, Some(9));
-/// # tickwire::Result::Ok(())
+/// # Ok::<(), tickwire::Error>(())
 /// ```
 #[derive(Debug)]
 pub struct Scanner {
