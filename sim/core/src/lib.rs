@@ -19,6 +19,7 @@
 
 mod handle;
 mod harness;
+mod views;
 mod world;
 
 pub use handle::{ClientHandle, Sim};

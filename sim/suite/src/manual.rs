@@ -10,4 +10,5 @@ macro_rules! pages {
 pages! {
     pipelines: "pipelines.md",
     promises_and_tasks: "promises-and-tasks.md",
+    timelines: "timelines.md",
 }

@@ -78,11 +78,11 @@ impl HostId {
         self.0 as usize
     }
 
-    pub(super) fn at(index: usize) -> Self {
+    pub(crate) fn at(index: usize) -> Self {
         Self(index as u32)
     }
 
-    pub(super) fn all(count: usize) -> impl Iterator<Item = Self> {
+    pub(crate) fn all(count: usize) -> impl Iterator<Item = Self> {
         (0..count).map(Self::at)
     }
 }

@@ -31,6 +31,7 @@ pub(crate) mod threads;
 pub(crate) mod trace;
 pub(crate) mod udp;
 pub(crate) mod verdict;
+pub(crate) mod wire;
 
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;

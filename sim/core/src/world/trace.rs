@@ -1,9 +1,10 @@
 //! The typed events of a run. Every run hashes them; a recorded run keeps them too.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::hash::{Hash, Hasher};
 use std::io;
 use std::net::SocketAddr;
+use std::ops::Range;
 use std::time::Duration;
 
 use super::Time;
@@ -11,6 +12,7 @@ use super::disk::DiskEvent;
 use super::fault::Fault;
 use super::host::HostId;
 use super::udp::UdpEvent;
+use super::wire::{Flow, Origin, Packet, Transfer, Wire};
 
 /// A recorded run keeps this many of its latest events.
 const KEPT_EVENTS: usize = 1 << 20;
@@ -98,8 +100,11 @@ pub enum EventKind {
 pub struct Trace {
     pub(super) events: VecDeque<Event>,
     pub(super) omitted: u64,
-    pub(super) hosts: Vec<String>,
+    pub(crate) hosts: Vec<String>,
     pub(super) threads: Vec<String>,
+    /// The host of each thread, by its number.
+    pub(crate) homes: BTreeMap<u32, HostId>,
+    pub(crate) wire: Wire,
 }
 
 impl Trace {
@@ -122,6 +127,11 @@ impl Trace {
     pub fn thread_name(&self, thread: u32) -> Option<&str> {
         self.threads.get((thread as usize).checked_sub(1)?).map(String::as_str)
     }
+
+    /// How many events there have been, kept or not.
+    fn count(&self) -> u64 {
+        self.omitted + self.events.len() as u64
+    }
 }
 
 pub(crate) struct Tracer {
@@ -136,6 +146,11 @@ impl Tracer {
 
     pub(super) fn digest(&self) -> u64 {
         self.digest.finish()
+    }
+
+    #[inline(always)]
+    pub(super) fn is_recording(&self) -> bool {
+        self.trace.is_some()
     }
 
     #[inline(always)]
@@ -185,8 +200,39 @@ impl Tracer {
             trace.events.pop_front();
             trace.omitted += 1;
         }
+        if let EventKind::Spawned { thread } = kind {
+            trace.homes.insert(thread, host);
+        }
         let at = Duration::from_nanos(at);
         trace.events.push_back(Event { at, host, thread, kind, data: data.to_vec() });
+    }
+
+    pub(super) fn keep_packet(&mut self, at: Time, thread: u32, packet: Packet) {
+        if let Some(trace) = &mut self.trace {
+            trace.wire.add_packet(Origin { at, thread, events: trace.count() }, packet);
+        }
+    }
+
+    /// Notes that a packet of `flow` gets no further.
+    pub(super) fn keep_loss(&mut self, flow: Flow, now: Time) {
+        if let Some(trace) = &mut self.trace {
+            trace.wire.lose(flow, now);
+        }
+    }
+
+    /// Keeps the bytes that the latest event wrote.
+    pub(super) fn keep_write(&mut self, flow: Flow, offset: u64, bytes: Vec<u8>) {
+        self.keep_transfer(flow, offset..offset + bytes.len() as u64);
+        if let Some(trace) = &mut self.trace {
+            trace.wire.add_write(flow, offset, bytes);
+        }
+    }
+
+    /// Notes which bytes the latest event wrote or read.
+    pub(super) fn keep_transfer(&mut self, flow: Flow, bytes: Range<u64>) {
+        if let Some(trace) = &mut self.trace {
+            trace.wire.add_transfer(Transfer { event: trace.count() - 1, flow, bytes });
+        }
     }
 }
 

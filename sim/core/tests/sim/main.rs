@@ -13,4 +13,5 @@ mod sweeps;
 mod tcp;
 mod threads;
 mod udp;
+mod views;
 mod wire;

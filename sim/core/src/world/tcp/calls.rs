@@ -117,6 +117,9 @@ impl World {
             self.acknowledge(key);
         }
         self.emit(host, EventKind::Read { connection, bytes: count as u32 });
+        if self.tracer.is_recording() {
+            self.tap_read(key, count);
+        }
         Ok(count)
     }
 
@@ -156,6 +159,9 @@ impl World {
         end.written += count as u64;
         let head = &parts[0][..parts[0].len().min(count).min(PAYLOAD_HEAD)];
         self.emit_with(host, EventKind::Wrote { connection, bytes: count as u32 }, head);
+        if self.tracer.is_recording() {
+            self.tap_write(key, count);
+        }
         self.transmit(key);
         self.activity(host, other);
         Ok(count)

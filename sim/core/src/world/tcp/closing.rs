@@ -149,6 +149,9 @@ impl World {
                 };
                 let (end, peer) = connection.ends(key);
                 if end.state == State::Open && [(a, b), (b, a)].contains(&(end.host, peer.host)) {
+                    if self.tracer.is_recording() {
+                        self.tap_packet(key.peer(), Signal::Reset, (0, 0), self.now);
+                    }
                     self.reset_arrives(key);
                 }
             }

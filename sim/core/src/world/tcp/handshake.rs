@@ -53,7 +53,12 @@ impl World {
                 self.tcp.end(key.peer()).host = other;
                 self.send(key, Signal::Syn, 0, 0);
             }
-            None => self.lose_packet(key),
+            None => {
+                if self.tracer.is_recording() {
+                    self.tap_packet(key, Signal::Syn, (0, 0), self.now);
+                }
+                self.lose_signal(key, Signal::Syn);
+            }
         }
     }
 
@@ -63,7 +68,7 @@ impl World {
         };
         let listener = &self.tcp.listeners[listener];
         if listener.is_full() {
-            return self.lose_packet(key.peer());
+            return self.lose_signal(key.peer(), Signal::Syn);
         }
         let (options, is_v6) = (listener.options.clone(), listener.address.is_ipv6());
         let (buffers, number) = (self.tcp.default_buffers(), self.tcp.number(key));
@@ -114,7 +119,7 @@ impl World {
         };
         let listener = &mut self.tcp.listeners[listener_key];
         if listener.is_full() {
-            self.lose_packet(key.peer());
+            self.lose_signal(key.peer(), Signal::Segment);
             return false;
         }
         listener.backlog.push_back(key);

@@ -14,6 +14,7 @@ mod end;
 mod handshake;
 mod listener;
 mod ports;
+mod tap;
 mod timers;
 mod transfer;
 

@@ -20,6 +20,7 @@ impl World {
     /// A packet that this end sent will never arrive. A reset is not sent again, so its loss leaves
     /// the peer's own packets unanswered.
     pub(super) fn lose_signal(&mut self, key: EndKey, signal: Signal) {
+        self.tap_loss(key);
         self.lose_packet(if signal == Signal::Reset { key.peer() } else { key });
     }
 

@@ -24,12 +24,19 @@ impl World {
         if !self.links.is_open(from, to)
             || self.choices.chance(Class::Fault(Family::Loss), self.links.loss(from, to))
         {
+            if self.tracer.is_recording() {
+                self.tap_packet(key, signal, (offset, bytes), self.now);
+            }
             return self.lose_signal(key, signal);
         }
         let arrival = self.links.arrival(&mut self.choices, self.now, from, to, bytes);
         end.latency = (arrival - self.now).min(LEAST_RETRY);
         end.last_arrival = end.last_arrival.max(arrival);
-        self.agenda.add(end.last_arrival, Action::Tcp(key.peer(), signal, offset));
+        let arrival = end.last_arrival;
+        self.agenda.add(arrival, Action::Tcp(key.peer(), signal, offset));
+        if self.tracer.is_recording() {
+            self.tap_packet(key, signal, (offset, bytes), arrival);
+        }
     }
 
     /// Sends what the window and Nagle's rule allow.
@@ -117,8 +124,12 @@ impl World {
     /// Tells the peer what has arrived, and how much room there is.
     #[inline(always)]
     pub(super) fn acknowledge(&mut self, key: EndKey) {
+        if self.tracer.is_recording() {
+            self.tap_packet(key, Signal::Ack, (0, 0), self.now);
+        }
         let (end, peer) = self.tcp.connections[key.connection].ends(key);
         if !self.links.is_open(end.host, peer.host) {
+            self.tap_loss(key);
             return self.lose_packet(key.peer());
         }
         peer.settle(self.now);

@@ -6,6 +6,7 @@ use std::net::{IpAddr, SocketAddr};
 use super::{Datagram, Socket, Udp, UdpEvent, UdpKey};
 use crate::world::poller::bad_descriptor;
 use crate::world::trace::{EventKind, PAYLOAD_HEAD};
+use crate::world::wire::Flow;
 use crate::world::{World, names};
 
 /// What the 16 bits of a packet's length leave after the headers.
@@ -107,6 +108,9 @@ impl World {
         let datagram = Datagram { number: state.sent, from, to, bytes: bytes.into() };
         let sent = UdpEvent::Sent { datagram: datagram.number, to, bytes: bytes.len() as u32 };
         self.emit_with(host, EventKind::Udp(sent), &bytes[..bytes.len().min(PAYLOAD_HEAD)]);
+        if self.tracer.is_recording() {
+            self.tracer.keep_write(Flow::Datagram(datagram.number), 0, bytes.to_vec());
+        }
         self.dispatch(key, host, datagram);
         Ok(())
     }
@@ -127,6 +131,7 @@ impl World {
         buffer[..kept].copy_from_slice(&datagram.bytes[..kept]);
         let (datagram, bytes, cut) = (datagram.number, kept as u32, (length - kept) as u32);
         self.emit(host, EventKind::Udp(UdpEvent::Read { datagram, bytes, cut }));
+        self.tracer.keep_transfer(Flow::Datagram(datagram), 0..bytes.into());
         Ok((length, from))
     }
 }

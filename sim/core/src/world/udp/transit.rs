@@ -10,6 +10,7 @@ use super::{Datagram, Discard, Udp, UdpEvent, UdpKey};
 use crate::world::choices::{Class, Odds};
 use crate::world::host::HostId;
 use crate::world::trace::EventKind;
+use crate::world::wire::{self, Flow, PacketKind};
 use crate::world::{Action, MILLISECOND, Time, World, nanos};
 
 new_key_type! { pub(in crate::world) struct PacketKey; }
@@ -58,7 +59,8 @@ impl World {
     pub(super) fn dispatch(&mut self, key: UdpKey, from: HostId, datagram: Datagram) {
         let (number, weight) = (datagram.number, datagram.weight());
         let Some(to) = self.route(from, datagram.to.ip()) else {
-            return self.discard(from, number, Discard::NoRoute);
+            let packet = Packet { from, to: from, datagram, is_refusal: false };
+            return self.lose_at_once(&packet, Discard::NoRoute);
         };
         let disorder = self.udp.state().disorder.get(&(from, to)).copied().unwrap_or_default();
         if self.choices.chance(Class::Datagram, disorder.duplication) {
@@ -81,13 +83,14 @@ impl World {
     fn launch(&mut self, packet: Packet, disorder: Disorder) {
         let Packet { from, to, .. } = packet;
         if from == to {
+            self.tap(&packet, self.now);
             return self.arrive(packet);
         }
         if !self.links.is_open(from, to) {
-            return self.lose(&packet, Discard::Partition);
+            return self.lose_at_once(&packet, Discard::Partition);
         }
         if self.choices.chance(Class::Datagram, self.links.loss(from, to)) {
-            return self.lose(&packet, Discard::Loss);
+            return self.lose_at_once(&packet, Discard::Loss);
         }
         let bytes = if packet.is_refusal { 0 } else { packet.datagram.bytes.len() as u64 };
         let mut arrival = self.links.arrival(&mut self.choices, self.now, from, to, bytes);
@@ -98,6 +101,7 @@ impl World {
             self.emit(from, EventKind::Udp(UdpEvent::Held { datagram, time }));
             arrival = arrival.saturating_add(hold);
         }
+        self.tap(&packet, arrival);
         let key = self.udp.state().in_flight.insert(packet);
         self.agenda.add(arrival, Action::Udp(Step::Arrive(key)));
     }
@@ -157,7 +161,38 @@ impl World {
         self.udp_edge(key);
     }
 
+    /// Keeps the packet, if the run is recorded.
+    #[inline]
+    fn tap(&mut self, packet: &Packet, until: Time) {
+        if !self.tracer.is_recording() {
+            return;
+        }
+        let Datagram { number, from, to, ref bytes } = packet.datagram;
+        let (kind, from, to) = match packet.is_refusal {
+            true => (PacketKind::Refusal, to, from),
+            false => (PacketKind::Datagram, from, to),
+        };
+        let kept = wire::Packet {
+            kind,
+            flow: Flow::Datagram(number),
+            bytes: 0..bytes.len() as u64,
+            acknowledged: 0,
+            window: 0,
+            from: (packet.from, from),
+            to: (packet.to, to),
+            until,
+            is_lost: false,
+        };
+        self.tracer.keep_packet(self.now, self.scheduler.running_number, kept);
+    }
+
+    fn lose_at_once(&mut self, packet: &Packet, why: Discard) {
+        self.tap(packet, self.now);
+        self.lose(packet, why);
+    }
+
     fn lose(&mut self, packet: &Packet, why: Discard) {
+        self.tracer.keep_loss(Flow::Datagram(packet.datagram.number), self.now);
         if !packet.is_refusal {
             self.discard(packet.from, packet.datagram.number, why);
         }
