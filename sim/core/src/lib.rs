@@ -23,13 +23,35 @@ mod views;
 mod world;
 
 pub use handle::{ClientHandle, Sim};
-pub use harness::{Failure, Run, Simulation, Sweep, TestName};
+pub use harness::{Failure, Run, Shrinking, Simulation, Sweep, TestName};
+#[cfg(feature = "proptest")]
+pub use proptest;
 pub use tickwire_sim_macros::test;
 pub use world::chaos::{Chaos, Family};
-pub use world::choices::{Class, Record};
+pub use world::choices::{ParseRecordError, Record};
 pub use world::disk::{DiskEvent, DiskFault};
 pub use world::fault::Fault;
 pub use world::host::{HostId, Stats};
 pub use world::trace::{Event, EventKind, Trace};
 pub use world::udp::{Discard, UdpEvent};
 pub use world::verdict::{Cause, Waiting};
+
+#[cfg(feature = "proptest")]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! draw {
+    ($sim:ident, $name:literal, $strategy:expr) => {
+        $sim.draw($name, $strategy)
+    };
+}
+
+#[cfg(not(feature = "proptest"))]
+#[doc(hidden)]
+#[macro_export]
+macro_rules! draw {
+    ($($input:tt)*) => {
+        ::core::compile_error!(
+            "a test with generated inputs needs tickwire-sim's feature `proptest`"
+        )
+    };
+}

@@ -16,7 +16,8 @@ impl Sim {
         self.change(|world| world.start_chaos(&chaos));
     }
 
-    /// Ends chaos now, and repairs what it has broken. A clog or a stall runs out within 10 s.
+    /// Ends chaos now, and repairs what it has broken. A clog or a stall runs out within 10 s, and no
+    /// `buggify!` fires any more.
     #[track_caller]
     pub fn calm(&self) {
         self.change(|world| {

@@ -4,6 +4,8 @@ mod client;
 mod datagrams;
 mod disks;
 mod faults;
+#[cfg(feature = "proptest")]
+mod inputs;
 
 use std::fmt::Display;
 use std::net::IpAddr;
@@ -103,14 +105,15 @@ impl Sim {
     /// Takes chance out of the run, for a timeline that is the same on every seed.
     ///
     /// Every packet between hosts takes `latency`, nothing is split, socket buffers hold 256 KiB,
-    /// and each thread runs until it blocks, in the order in which they became ready. A sync takes
-    /// `latency` too, and other calls on a disk take no time.
+    /// no `buggify!` fires, and each thread runs until it blocks, in the order in which they became
+    /// ready. A sync takes `latency` too, and other calls on a disk take no time.
     #[track_caller]
     pub fn exact(&self, latency: Duration) {
         self.set_latency(latency..=latency);
         self.change(|world| {
             world.scheduler.run_in_order();
             world.tcp.make_plain();
+            world.marks.make_exact();
             world.disks.make_exact(nanos(latency));
             Ok(())
         });

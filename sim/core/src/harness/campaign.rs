@@ -1,12 +1,17 @@
 //! A test's sweep, spread over worker processes.
 
-use std::ops::Range;
-use std::sync::Mutex;
+use std::convert::Infallible;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, mpsc};
+use std::time::{Duration, Instant};
 use std::{panic, thread};
 
-use super::worker::{Reply, Worker};
-use super::{Sweep, TestName, divergence, failure};
+use super::Sweep;
+use super::environment::Seeds;
+use super::inquest::Suspect;
+use super::service::{Request, Swept};
+use super::test::Test;
+use super::worker::Worker;
 
 /// One seed in this many runs twice.
 const DOUBLED: u64 = 16;
@@ -14,11 +19,13 @@ const DOUBLED: u64 = 16;
 /// A worker takes a few milliseconds to start, so a short sweep has few.
 const SEEDS_PER_WORKER: u64 = 64;
 
-pub(super) struct Campaign {
-    name: TestName,
-    /// Which of the test's sweeps this is.
-    number: u32,
-    seeds: Range<u64>,
+/// The time between two lines of progress, in a sweep that was asked for.
+const PROGRESS: Duration = Duration::from_secs(5);
+
+pub(super) struct Campaign<'a> {
+    test: &'a Test,
+    seeds: &'a Seeds,
+    start: Instant,
     /// How many seeds have been handed out.
     taken: AtomicU64,
     /// The lowest seed that has gone wrong. Every lower one is still run.
@@ -26,101 +33,93 @@ pub(super) struct Campaign {
     totals: Mutex<Sweep>,
 }
 
-/// A seed that failed, killed its worker, or gave two different runs.
-struct Suspect {
-    seed: u64,
-    /// Its runs in the worker. There are none if that died.
-    runs: Vec<Reply>,
-    worker: Worker,
-}
-
-impl Campaign {
-    pub(super) fn new(name: TestName, number: u32, seeds: Range<u64>) -> Self {
-        Self {
-            name,
-            number,
-            lowest: seeds.end.into(),
-            seeds,
-            taken: 0.into(),
-            totals: Mutex::default(),
-        }
+impl<'a> Campaign<'a> {
+    pub(super) fn new(test: &'a Test, seeds: &'a Seeds) -> Self {
+        let (start, totals) = (Instant::now(), Mutex::default());
+        Self { test, seeds, start, taken: 0.into(), lowest: u64::MAX.into(), totals }
     }
 
     /// The totals, or the report of the lowest seed that went wrong.
     pub(super) fn run(self, jobs: usize) -> Result<Sweep, String> {
-        let jobs = (self.seeds.end - self.seeds.start).div_ceil(SEEDS_PER_WORKER).min(jobs as u64);
+        let jobs = self.seeds.count().div_ceil(SEEDS_PER_WORKER).min(jobs as u64);
         let outcomes: Result<Vec<_>, _> = thread::scope(|scope| {
-            let jobs: Vec<_> = (0..jobs).map(|_| scope.spawn(|| self.work())).collect();
+            let (this, (working, ended)) = (&self, mpsc::channel::<Infallible>());
+            let jobs: Vec<_> = std::iter::repeat_n(working, jobs as usize)
+                .map(|working| scope.spawn(move || (this.work(), drop(working)).0))
+                .collect();
+            while self.seeds.are_asked_for
+                && ended.recv_timeout(PROGRESS) == Err(mpsc::RecvTimeoutError::Timeout)
+            {
+                self.test.announce(&self.progress());
+            }
             jobs.into_iter()
                 .map(|job| job.join().unwrap_or_else(|payload| panic::resume_unwind(payload)))
                 .collect()
         });
-        match outcomes?.into_iter().flatten().min_by_key(|suspect| suspect.seed) {
-            Some(suspect) => Err(self.examine(suspect)?),
-            None => Ok(self.totals.into_inner().expect("no job panicked")),
+        match outcomes?.into_iter().flatten().min_by_key(|suspect| suspect.record.seed()) {
+            Some(suspect) => Err(self.test.examine(suspect)?),
+            None => {
+                let mut sweep = self.totals.into_inner().expect("no job panicked");
+                sweep.took = self.start.elapsed();
+                Ok(sweep)
+            }
         }
     }
 
+    fn progress(&self) -> String {
+        let (done, spent) =
+            (self.taken.load(Relaxed).min(self.seeds.count()), self.start.elapsed().as_secs_f64());
+        let rate = done as f64 / spent;
+        let mut left = (self.seeds.count() - done) as f64 / rate;
+        if let Some(time) = self.seeds.time {
+            left = left.min(time.as_secs_f64() - spent);
+        }
+        let left = humantime::format_duration(Duration::from_secs(left as u64));
+        format!("{done} seeds so far, {rate:.0} a second; about {left} to go")
+    }
+
     fn start_worker(&self) -> Result<Worker, String> {
-        Worker::start(self.name, self.number).inspect_err(|_| self.lowest.store(0, Relaxed))
+        self.test.start_worker().inspect_err(|_| self.lowest.store(0, Relaxed))
     }
 
     /// Feeds seeds to one worker until there are no more, or one goes wrong.
     fn work(&self) -> Result<Option<Suspect>, String> {
         let mut worker = self.start_worker()?;
-        loop {
-            let index = self.taken.fetch_add(1, Relaxed);
-            let seed = self.seeds.start.saturating_add(index);
-            if seed >= self.lowest.load(Relaxed) {
-                return Ok(None);
-            }
-            let times = if index.is_multiple_of(DOUBLED) { 2 } else { 1 };
-            let mut runs = Vec::from_iter(worker.run(seed, false));
-            if times == 2 && runs.first().is_some_and(Reply::passed) {
-                runs.extend(worker.run(seed, false));
-            }
-            if runs.len() < times
-                || !runs.iter().all(|run| run.passed() && run.agrees_with(&runs[0]))
-            {
-                self.lowest.fetch_min(seed, Relaxed);
-                return Ok(Some(Suspect { seed, runs, worker }));
-            }
-            self.totals.lock().expect("no job panicked").count(
-                seed,
-                runs[0].digest,
-                runs[0].elapsed,
-            );
-            if runs[0].worn {
-                worker = self.start_worker()?;
-            }
+        while let Some((index, seed)) = self.take_seed() {
+            let runs =
+                match worker.ask(&Request::Sweep { seed, twice: index.is_multiple_of(DOUBLED) }) {
+                    Some(Swept::Passed) => continue,
+                    Some(Swept::WornOut) => {
+                        self.dismiss(std::mem::replace(&mut worker, self.start_worker()?))?;
+                        continue;
+                    }
+                    Some(Swept::Suspect(runs)) => runs,
+                    None => Vec::new(),
+                };
+            self.lowest.fetch_min(seed, Relaxed);
+            return Ok(Some(Suspect { record: seed.into(), runs, worker }));
         }
+        self.dismiss(worker).map(|()| None)
     }
 
-    /// Runs the seed in a fresh process, as its replay command will, and writes the report.
-    fn examine(&self, Suspect { seed, runs, mut worker }: Suspect) -> Result<String, String> {
-        let replay = failure::replay_section(&self.name.replay_command(seed));
-        let mut fresh = self.start_worker()?;
-        let Some(confirmed) = fresh.run(seed, true) else {
-            return Ok(format!("seed {seed} failed: {}{replay}", fresh.finish()));
+    fn take_seed(&self) -> Option<(u64, u64)> {
+        let is_over = self.seeds.time.is_some_and(|time| self.start.elapsed() >= time);
+        // However short the time, a sweep that ran nothing has not passed.
+        if is_over && self.taken.load(Relaxed) > 0 {
+            return None;
+        }
+        let index = self.taken.fetch_add(1, Relaxed);
+        self.seeds
+            .nth(index)
+            .filter(|seed| *seed < self.lowest.load(Relaxed))
+            .map(|seed| (index, seed))
+    }
+
+    fn dismiss(&self, mut worker: Worker) -> Result<(), String> {
+        let Some(totals) = worker.ask(&Request::Totals) else {
+            return Err(format!("a worker died between two seeds: {}", worker.finish()));
         };
-        if !confirmed.passed()
-            && !runs.is_empty()
-            && runs.iter().all(|run| run.agrees_with(&confirmed))
-        {
-            let printed = fresh.finish().output;
-            let printed =
-                if printed.is_empty() { printed } else { format!("\nlast output:\n{printed}\n") };
-            return Ok(format!("{}{printed}{replay}", confirmed.report));
-        }
-        let again: Vec<_> = (0..2).map_while(|_| worker.run(seed, true)).collect();
-        let recorded = || [&confirmed].into_iter().chain(&again);
-        let timelines: Vec<_> = recorded().map(|run| run.timeline.as_str()).collect();
-        let mut report = format!("seed {seed} failed: {}\n", divergence::describe(&timelines));
-        if let Some(failed) = recorded().chain(&runs).find(|run| !run.passed()) {
-            report += &format!("\nin one of the runs, {}", failed.report);
-        } else if again.is_empty() {
-            report += &format!("\nin one of the runs, {}", worker.finish());
-        }
-        Ok(report)
+        self.totals.lock().expect("no job panicked").add(&totals);
+        Ok(())
     }
 }

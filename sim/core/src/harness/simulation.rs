@@ -1,17 +1,23 @@
 //! Running one seed, or a range of them, in this process.
 
 use std::cell::Cell;
-use std::fmt;
 use std::ops::Range;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+use std::{fmt, fs, io};
 
-use super::{Failure, divergence};
-use crate::world::choices::Feed;
-use crate::world::driver::{self, Plan};
+use super::{Failure, Sweep, divergence};
+use crate::world::choices::{Class, Story};
+use crate::world::driver::{self, Detail, Plan};
+use crate::world::tally::Tally;
+use crate::world::verdict::Verdict;
 use crate::world::{Limits, SECOND, nanos};
 use crate::{Cause, Record, Sim, Trace};
+
+/// A replay names the line of source of each preemption, if its record lists no more than this.
+const EXPLAINED_PREEMPTIONS: usize = 8;
 
 type Body<T> = Arc<dyn Fn(&Sim) -> tickwire::Result<T> + Send + Sync>;
 
@@ -20,11 +26,13 @@ pub struct Simulation<T = ()> {
     body: Body<T>,
     limits: Limits,
     pub(super) seeds: u64,
+    pub(super) shrink_time: Duration,
+    /// Whether this process is a worker, in which nothing else runs.
+    pub(super) alone: bool,
 }
 
 /// What came of one run.
 #[derive(Debug)]
-#[non_exhaustive]
 #[must_use = "a run may have failed"]
 pub struct Run<T = ()> {
     /// What the body returned, or why the run failed.
@@ -35,22 +43,10 @@ pub struct Run<T = ()> {
     pub elapsed: Duration,
     /// The events, if the run was recorded.
     pub trace: Option<Trace>,
-    /// The decisions, if the run was recorded.
+    /// A record that lists the run's faults and preemptions, if the run was recorded.
     pub record: Option<Record>,
-}
-
-/// What came of a range of seeds.
-#[derive(Debug, Default)]
-#[non_exhaustive]
-pub struct Sweep {
-    /// How many seeds passed.
-    pub passed: u64,
-    /// The failure that stopped the sweep.
-    pub failure: Option<Failure>,
-    /// A hash of the digests of the seeds that passed, in any order.
-    pub digest: u64,
-    /// The simulated time of those seeds together.
-    pub elapsed: Duration,
+    pub(super) tally: Tally,
+    pub(super) story: Option<Box<Story>>,
 }
 
 impl<T: Send + 'static> Simulation<T> {
@@ -62,13 +58,26 @@ impl<T: Send + 'static> Simulation<T> {
             stack_size: 1 << 20,
             real_time: Duration::from_secs(10),
         };
-        Self { body: Arc::new(body), limits, seeds: 100 }
+        Self {
+            body: Arc::new(body),
+            limits,
+            seeds: 100,
+            shrink_time: Duration::from_secs(4),
+            alone: false,
+        }
     }
 
     /// How many seeds, from zero, [`test`](Self::test) sweeps. 100 by default.
     #[must_use]
     pub fn seeds(mut self, count: u64) -> Self {
         self.seeds = count;
+        self
+    }
+
+    /// How much real time may go on shrinking a failure. 4 s by default, and zero for none.
+    #[must_use]
+    pub fn shrink_time(mut self, time: Duration) -> Self {
+        self.shrink_time = time;
         self
     }
 
@@ -104,14 +113,19 @@ impl<T: Send + 'static> Simulation<T> {
 
     /// Runs one seed. If it fails, it is run again to record the events for the report.
     pub fn run(&self, seed: u64) -> Run<T> {
-        let first = self.execute(self.plan(Feed::Seed(seed), false));
+        self.run_record(&seed.into())
+    }
+
+    pub(super) fn run_record(&self, record: &Record) -> Run<T> {
+        let first = self.execute(self.plan(record, Detail::Digest));
         let Err(mut failure) = first.result else { return first };
-        let second = self.record(seed);
+        let recorded = || self.execute(self.plan(record, Detail::Trace));
+        let second = recorded();
         if second.digest == first.digest && second.result.is_err() {
             return second;
         }
-        let [one, other] = [second, self.record(seed)]
-            .map(|run| divergence::timeline(&run.trace.unwrap_or_default()));
+        let [one, other] =
+            [second, recorded()].map(|run| divergence::timeline(&run.trace.unwrap_or_default()));
         failure.cause = Cause::Nondeterminism;
         failure.message =
             format!("{}\n\n{}", failure.message, divergence::describe(&[&one, &other]));
@@ -120,64 +134,65 @@ impl<T: Send + 'static> Simulation<T> {
 
     /// Runs one seed, and keeps its events and decisions.
     pub fn record(&self, seed: u64) -> Run<T> {
-        self.execute(self.plan(Feed::Seed(seed), true))
+        self.replay(&seed.into())
     }
 
     /// Runs with the decisions of `record` in place of a seed's, and records that run.
     pub fn replay(&self, record: &Record) -> Run<T> {
-        self.execute(self.plan(Feed::Record(Box::new(record.clone())), true))
+        self.execute(self.plan(record, Detail::Trace))
     }
 
-    /// Runs each seed in turn, until one fails.
+    /// As [`replay`](Self::replay), with all that a report can show.
+    pub(super) fn explanation(&self, record: &Record) -> Plan {
+        let preemptions = &record[Class::Preemption];
+        let are_few =
+            preemptions.seed.is_none() && preemptions.edits.len() <= EXPLAINED_PREEMPTIONS;
+        self.plan(record, if are_few { Detail::Places } else { Detail::Trace })
+    }
+
+    /// Runs each seed in turn, until one fails. [`shrink`](Self::shrink) cuts that failure down.
     #[must_use = "a seed may have failed"]
     pub fn sweep(&self, seeds: Range<u64>) -> Sweep {
-        let mut sweep = Sweep::default();
+        let (mut sweep, start) = (Sweep::default(), Instant::now());
         for seed in seeds {
             let run = self.run(seed);
             if let Err(failure) = run.result {
                 sweep.failure = Some(failure);
                 break;
             }
-            sweep.count(seed, run.digest, run.elapsed);
+            sweep.count(seed, &run);
         }
+        sweep.took = start.elapsed();
         sweep
     }
 
-    pub(super) fn plan(&self, feed: Feed, recording: bool) -> Plan {
-        Plan { feed, limits: self.limits, recording, loud: false, alone: false }
+    pub(super) fn plan(&self, record: &Record, detail: Detail) -> Plan {
+        Plan { record: record.clone(), limits: self.limits, detail, loud: false, alone: self.alone }
     }
 
     pub(super) fn execute(&self, plan: Plan) -> Run<T> {
-        let body = self.body.clone();
-        let seed = plan.feed.seed();
-        #[cfg(glibc)]
-        let is_worker = plan.alone;
+        let (body, given, detail) = (self.body.clone(), plan.record.clone(), plan.detail);
         let run = move || {
             let value = Rc::new(Cell::new(None));
             let slot = value.clone();
-            let (verdict, record) =
+            let verdict =
                 driver::run(plan, move || body(&Sim::current()).map(|value| slot.set(Some(value))));
-            (value.take(), verdict, record)
+            (value.take(), verdict)
         };
-        let (value, verdict, record) = on_fresh_thread(run);
-        let trace = verdict.trace.map(|trace| *trace);
-        let result = match verdict.problem {
-            Some(problem) => Err(Failure::new(seed, problem, verdict.elapsed, trace.as_ref())),
+        let (value, mut verdict) = on_fresh_thread(run);
+        let result = match verdict.problem.take() {
+            Some(problem) => Err(Failure::new(given, problem, &verdict)),
             None => Ok(value.expect("a run passes only when its body has returned")),
         };
         #[cfg(glibc)]
         if let Err(failure @ Failure { cause: Cause::Unsupported, .. }) = &result
-            && !is_worker
+            && !self.alone
         {
             crate::world::linux::exit_if_output_is_stuck(failure);
         }
-        Run {
-            result,
-            digest: verdict.digest,
-            elapsed: verdict.elapsed,
-            trace,
-            record: record.map(|record| *record),
-        }
+        let Verdict { digest, elapsed, tally, story, trace, .. } = verdict;
+        let record = story.as_ref().filter(|_| detail >= Detail::Trace).map(|story| story.replay());
+        Run { result, digest, elapsed, trace: trace.map(|trace| *trace), record, tally, story }
     }
 }
 
@@ -205,26 +220,24 @@ impl<T> Run<T> {
             Err(failure) => panic!("{failure}"),
         }
     }
+
+    /// Writes the run's timeline page to `stem.html` and its packets to `stem.pcapng`, and gives the
+    /// page's path. It makes the folder if need be. The run must have been recorded.
+    pub fn save(&self, stem: &Path) -> io::Result<PathBuf> {
+        let trace =
+            self.trace.as_ref().ok_or_else(|| io::Error::other("the run was not recorded"))?;
+        let [page, capture] = ["html", "pcapng"].map(|kind| stem.with_added_extension(kind));
+        let title = stem.file_name().unwrap_or_default().to_string_lossy();
+        stem.parent().into_iter().try_for_each(fs::create_dir_all)?;
+        fs::write(&page, trace.timeline_page(&title, self.result.as_ref().err()))?;
+        fs::write(capture, trace.capture())?;
+        Ok(page)
+    }
 }
 
-impl Sweep {
-    pub(super) fn count(&mut self, seed: u64, digest: u64, elapsed: Duration) {
-        self.passed += 1;
-        self.digest = self.digest.wrapping_add(digest.wrapping_mul(seed << 1 | 1));
-        self.elapsed += elapsed;
-    }
-
-    /// The sweep itself.
-    ///
-    /// # Panics
-    ///
-    /// With the report, if a seed failed.
-    #[track_caller]
-    pub fn unwrap(self) -> Self {
-        match &self.failure {
-            None => self,
-            Some(failure) => panic!("{failure}"),
-        }
+impl<T> Clone for Simulation<T> {
+    fn clone(&self) -> Self {
+        Self { body: self.body.clone(), ..*self }
     }
 }
 

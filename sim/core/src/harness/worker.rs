@@ -3,107 +3,24 @@
 //! Runs in one process meet on its locks and statics. A worker can also be blamed for its seed when
 //! it dies, and replaced when it has leaked. Its standard input is a socket to the test.
 
-use std::io::{self, BufRead, BufReader, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::io::{self, BufReader, Read};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::process::{self, Child, Command};
+use std::process::{Child, Command};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
 use std::{env, fmt};
 
-use super::{Simulation, TestName, divergence};
-use crate::world::choices::Feed;
-use crate::world::driver::Plan;
-use crate::world::{nanos, threads};
+use serde::de::DeserializeOwned;
+
+use super::TestName;
+use super::service::{self, Request};
 
 /// Says which of its test's sweeps a worker serves, counted from zero.
 pub(super) const VARIABLE: &str = "TICKWIRE_WORKER";
 
-/// Each abandoned thread keeps a stack mapped, and what lies on it.
-const MOST_ABANDONED: usize = 1000;
-
 /// How much of a worker's latest output is kept.
 const KEPT_OUTPUT: usize = 8 << 10;
 
-/// What a worker says of one run.
-#[derive(Debug)]
-pub(super) struct Reply {
-    pub(super) digest: u64,
-    pub(super) elapsed: Duration,
-    /// Whether the worker has leaked enough to be replaced.
-    pub(super) worn: bool,
-    /// Empty if the run passed.
-    pub(super) report: String,
-    /// Empty unless the run was recorded.
-    pub(super) timeline: String,
-}
-
-impl Reply {
-    pub(super) fn passed(&self) -> bool {
-        self.report.is_empty()
-    }
-
-    pub(super) fn agrees_with(&self, other: &Self) -> bool {
-        (self.digest, self.passed()) == (other.digest, other.passed())
-    }
-
-    fn encode(&self) -> String {
-        let Self { digest, elapsed, worn, report, timeline } = self;
-        let numbers =
-            [*digest, nanos(*elapsed), (*worn).into(), report.len() as u64, timeline.len() as u64];
-        format!("{}\n{report}{timeline}", numbers.map(|number| number.to_string()).join(" "))
-    }
-
-    fn decode(input: &mut impl BufRead) -> Option<Self> {
-        let [digest, elapsed, worn, report, timeline] = read_numbers(input)?;
-        let mut text = |length| io::read_to_string(input.by_ref().take(length)).ok();
-        let elapsed = Duration::from_nanos(elapsed);
-        Some(Self {
-            digest,
-            elapsed,
-            worn: worn != 0,
-            report: text(report)?,
-            timeline: text(timeline)?,
-        })
-    }
-}
-
-fn read_numbers<const N: usize>(input: &mut impl BufRead) -> Option<[u64; N]> {
-    let line = input.lines().next()?.ok()?;
-    line.split(' ').map(|word| word.parse().ok()).collect::<Option<Vec<_>>>()?.try_into().ok()
-}
-
-fn socket_to_test() -> io::Result<UnixStream> {
-    io::stdin().as_fd().try_clone_to_owned().map(UnixStream::from)
-}
-
-/// Whether this process has a worker's socket.
-pub(super) fn is_connected() -> bool {
-    socket_to_test().is_ok_and(|socket| socket.peer_addr().is_ok())
-}
-
-/// The worker's side: answers until the test hangs up.
-pub(super) fn serve(simulation: &Simulation) -> ! {
-    let mut socket = BufReader::new(socket_to_test().expect("a worker has a standard input"));
-    let mut answer = "0\n".to_owned();
-    while socket.get_mut().write_all(answer.as_bytes()).is_ok()
-        && let Some([seed, recording]) = read_numbers(&mut socket)
-    {
-        let run = simulation
-            .execute(Plan { alone: true, ..simulation.plan(Feed::Seed(seed), recording != 0) });
-        let reply = Reply {
-            digest: run.digest,
-            elapsed: run.elapsed,
-            worn: threads::abandoned() > MOST_ABANDONED,
-            report: run.result.err().map(|failure| failure.to_string()).unwrap_or_default(),
-            timeline: run.trace.as_ref().map(divergence::timeline).unwrap_or_default(),
-        };
-        answer = reply.encode();
-    }
-    process::exit(0)
-}
-
-/// The test's side.
 pub(super) struct Worker {
     child: Child,
     socket: BufReader<UnixStream>,
@@ -121,9 +38,9 @@ impl Worker {
     pub(super) fn start(name: TestName, sweep: u32) -> Result<Self, String> {
         let mut worker = Self::spawn(name, sweep)
             .map_err(|error| format!("cannot start a worker process: {error}"))?;
-        match read_numbers(&mut worker.socket) {
-            Some([0]) => Ok(worker),
-            _ => Err(format!(
+        match worker.listen() {
+            Some(()) => Ok(worker),
+            None => Err(format!(
                 "the test {} was started again as a worker, and did not reach its sweep: {}",
                 name.path(),
                 worker.finish()
@@ -152,11 +69,14 @@ impl Worker {
         Ok(Self { child, socket: BufReader::new(ours), output: Some(output) })
     }
 
-    /// Runs a seed. `None` means that the worker has died.
-    pub(super) fn run(&mut self, seed: u64, recording: bool) -> Option<Reply> {
-        let request = format!("{seed} {}\n", u8::from(recording));
-        self.socket.get_mut().write_all(request.as_bytes()).ok()?;
-        Reply::decode(&mut self.socket)
+    /// The first answer to a request. `None` means that the worker has died.
+    pub(super) fn ask<T: DeserializeOwned>(&mut self, request: &Request) -> Option<T> {
+        service::send(self.socket.get_ref(), request).ok()?;
+        self.listen()
+    }
+
+    pub(super) fn listen<T: DeserializeOwned>(&mut self) -> Option<T> {
+        service::receive(&mut self.socket)
     }
 
     /// Hangs up, and waits for the worker to exit.

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 /// Faults that a seed turns on or off together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Family {
     /// A process is killed, and later restarted.
@@ -46,6 +48,9 @@ pub enum Family {
     Bandwidth,
     /// A host's look-ups give first an address that nobody has any more.
     StaleRecords,
+    /// Tickwire's own code takes the rare paths that it marks with [`buggify!`](tickwire::buggify).
+    /// A program's own marks need no chaos.
+    RarePaths,
 }
 
 impl Family {
@@ -71,7 +76,41 @@ impl Family {
         Self::DiskError,
         Self::Bandwidth,
         Self::StaleRecords,
+        Self::RarePaths,
     ];
+
+    /// What records and summaries call it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kill => "kill",
+            Self::PowerCut => "power-cut",
+            Self::Terminate => "terminate",
+            Self::Descriptors => "descriptors",
+            Self::Partition => "partition",
+            Self::Reset => "reset",
+            Self::Clog => "clog",
+            Self::Loss => "loss",
+            Self::Lookup => "lookup",
+            Self::Pause => "pause",
+            Self::Stall => "stall",
+            Self::Clock => "clock",
+            Self::Spurious => "spurious",
+            Self::Duplicate => "duplicate",
+            Self::Reorder => "reorder",
+            Self::SlowDisk => "slow-disk",
+            Self::FullDisk => "full-disk",
+            Self::DiskError => "disk-error",
+            Self::Bandwidth => "bandwidth",
+            Self::StaleRecords => "stale-records",
+            Self::RarePaths => "rare-paths",
+        }
+    }
+
+    /// Whether it strikes between two hosts.
+    pub(crate) fn is_of_links(self) -> bool {
+        use Family::*;
+        matches!(self, Partition | Reset | Clog | Loss | Bandwidth | Duplicate | Reorder)
+    }
 
     /// Whether it ends a process, and so suits only a host that can be restarted.
     pub(crate) fn is_fatal(self) -> bool {

@@ -1,19 +1,18 @@
 //! Runs a world from its first thread to its last.
 
-use super::choices::{Choices, Feed, Record};
+use super::choices::Record;
 use super::host::HostId;
 use super::threads::{Fiber, Turn};
-use super::trace::Tracer;
+
 use super::verdict::{Cause, Verdict};
 use super::{Limits, World, logs, panics, with};
 
 /// How to run.
 #[derive(Clone)]
 pub(crate) struct Plan {
-    pub(crate) feed: Feed,
+    pub(crate) record: Record,
     pub(crate) limits: Limits,
-    /// Keep the events and the choices.
-    pub(crate) recording: bool,
+    pub(crate) detail: Detail,
     /// Let a panic print itself, with its backtrace.
     pub(crate) loud: bool,
     /// No other thread of the process takes locks meanwhile.
@@ -21,17 +20,25 @@ pub(crate) struct Plan {
     pub(crate) alone: bool,
 }
 
+/// How much is kept of a run. Each level adds to the one before, and none changes the run.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Detail {
+    Digest,
+    /// What was decided.
+    Story,
+    /// Every event.
+    Trace,
+    /// The line of source of each preemption, which takes a backtrace.
+    Places,
+}
+
 /// Runs `test` as the main thread of the host "test". The calling OS thread must be a fresh one.
-pub(crate) fn run(
-    plan: Plan,
-    test: impl FnOnce() -> tickwire::Result<()> + 'static,
-) -> (Verdict, Option<Box<Record>>) {
+pub(crate) fn run(plan: Plan, test: impl FnOnce() -> tickwire::Result<()> + 'static) -> Verdict {
     panics::install_hook();
     #[cfg(glibc)]
     super::linux::prepare(&plan);
     let _logs = logs::capture();
-    let choices = Choices::new(plan.feed, plan.recording);
-    let mut world = World::new(choices, Tracer::new(plan.recording), plan.limits);
+    let mut world = World::new(&plan.record, plan.detail, plan.limits);
     world.panics.loud = plan.loud;
     #[cfg(interpose)]
     {
@@ -53,7 +60,7 @@ pub(crate) fn run(
         take_turns();
         with(World::abandon_threads);
     });
-    (world.verdict.take().expect("turns stop only at a verdict"), world.choices.take_record())
+    world.verdict.take().expect("turns stop only at a verdict")
 }
 
 fn take_turns() {

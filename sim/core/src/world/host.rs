@@ -61,6 +61,8 @@ pub(crate) struct Host {
     pub(super) paused: bool,
     pub(crate) cores: NonZeroUsize,
     pub(super) descriptor_limit: u32,
+    /// Whether a call has failed at that limit.
+    pub(super) has_run_out: bool,
     pub(super) clock: Clock,
     pub(super) resolver: names::Resolver,
     pub(super) pollers: Vec<PollerKey>,
@@ -106,6 +108,7 @@ impl IndexMut<HostId> for Vec<Host> {
 impl Host {
     pub(super) fn open_descriptor(&mut self) -> io::Result<()> {
         if self.stats.descriptors >= self.descriptor_limit as usize {
+            self.has_run_out = true;
             return Err(io::Error::from_raw_os_error(libc::EMFILE));
         }
         self.stats.descriptors += 1;
@@ -133,6 +136,7 @@ impl World {
             paused: false,
             cores: NonZeroUsize::new(2).expect("two is not zero"),
             descriptor_limit: DESCRIPTOR_LIMIT,
+            has_run_out: false,
             clock: Clock::draw(&mut self.choices, self.epoch),
             resolver: names::Resolver::default(),
             pollers: Vec::new(),

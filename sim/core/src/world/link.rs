@@ -33,13 +33,22 @@ pub(crate) struct Links {
     pub(crate) latency: Latency,
     special: BTreeMap<(HostId, HostId), Link>,
     pub(super) isolated: BTreeSet<HostId>,
+    /// Whether a packet has waited for a clog, and for a limit on bandwidth.
+    pub(super) has_clogged: bool,
+    pub(super) has_throttled: bool,
 }
 
 impl Default for Links {
     fn default() -> Self {
         let latency =
             Latency { least: MILLISECOND, most: 10 * MILLISECOND, tail: Odds::one_in(256) };
-        Self { latency, special: BTreeMap::new(), isolated: BTreeSet::new() }
+        Self {
+            latency,
+            special: BTreeMap::new(),
+            isolated: BTreeSet::new(),
+            has_clogged: false,
+            has_throttled: false,
+        }
     }
 }
 
@@ -111,6 +120,8 @@ impl Links {
             && let Some(link) = self.special.get_mut(&(from, to))
         {
             leaves = leaves.max(link.busy_until);
+            self.has_clogged |= leaves > now;
+            self.has_throttled |= link.bandwidth.is_some();
             if let Some(bandwidth) = link.bandwidth {
                 leaves = leaves.saturating_add(bytes.saturating_mul(SECOND).div_ceil(bandwidth));
                 link.busy_until = leaves;

@@ -20,12 +20,14 @@ pub(crate) mod link;
 #[cfg(glibc)]
 pub(crate) mod linux;
 mod logs;
+pub(crate) mod marks;
 pub(crate) mod names;
 mod narration;
 pub(crate) mod panics;
 mod platform;
 mod poller;
-mod storm;
+pub(crate) mod storm;
+pub(crate) mod tally;
 mod tcp;
 pub(crate) mod threads;
 pub(crate) mod trace;
@@ -41,7 +43,8 @@ use std::time::Duration;
 use slotmap::SlotMap;
 
 use agenda::{Action, Agenda};
-use choices::Choices;
+use choices::{Choices, Record};
+use driver::Detail;
 use host::{Host, HostId};
 use trace::{EventKind, Tracer};
 
@@ -87,6 +90,11 @@ pub(crate) struct World {
     pub(crate) disks: disk::Disks,
     pollers: SlotMap<poller::PollerKey, poller::Poller>,
     storm: storm::Storm,
+    pub(crate) marks: marks::Marks,
+    tally: tally::Tally,
+    /// Whether the trace is to say where in the source each preemption falls.
+    #[cfg_attr(not(glibc), expect(dead_code))]
+    explains: bool,
     pub(crate) panics: panics::Panics,
     spans: logs::Spans,
     #[cfg(interpose)]
@@ -126,8 +134,9 @@ impl RunId {
 }
 
 impl World {
-    fn new(mut choices: Choices, tracer: Tracer, limits: Limits) -> Self {
+    fn new(record: &Record, detail: Detail, limits: Limits) -> Self {
         static RUNS: AtomicU32 = AtomicU32::new(0);
+        let mut choices = Choices::new(record, detail >= Detail::Story);
         Self {
             id: RunId(RUNS.fetch_add(1, Ordering::Relaxed)),
             now: 0,
@@ -142,14 +151,17 @@ impl World {
             udp: udp::Udp::default(),
             disks: disk::Disks::default(),
             pollers: SlotMap::with_key(),
-            storm: storm::Storm::default(),
+            storm: storm::Storm::new(record),
+            marks: marks::Marks::default(),
+            tally: tally::Tally::default(),
+            explains: detail == Detail::Places,
             panics: panics::Panics::default(),
             spans: logs::Spans::default(),
             #[cfg(interpose)]
             futexes: linux::futex::Futexes::default(),
             verdict: None,
             choices,
-            tracer,
+            tracer: Tracer::new(detail >= Detail::Trace),
         }
     }
 
@@ -169,6 +181,11 @@ impl World {
     #[inline(always)]
     pub(crate) fn emit_with(&mut self, host: HostId, kind: EventKind, data: &[u8]) {
         self.tracer.emit(self.now, host, self.scheduler.running_number, kind, data);
+    }
+
+    #[inline(always)]
+    fn advance_to(&mut self, time: Time) {
+        (self.now, self.choices.now) = (time, time);
     }
 
     /// Does everything on the agenda whose time has come.

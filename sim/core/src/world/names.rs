@@ -8,6 +8,7 @@ use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
 
+use super::chaos::Family;
 use super::host::HostId;
 use super::trace::EventKind;
 use super::{Time, World};
@@ -139,9 +140,13 @@ impl World {
     /// The answer to a look-up by the running thread. The errors read as glibc's do.
     pub(super) fn look_up(&mut self, name: &str) -> io::Result<Vec<IpAddr>> {
         let host = self.scheduler.running_host;
-        let Resolver { failing, stale, .. } = self.hosts[host].resolver;
+        let Resolver { failing, stale, delay } = self.hosts[host].resolver;
+        if failing || delay > 0 {
+            self.tally.feel(Family::Lookup);
+        }
         let mut addresses = if failing { Vec::new() } else { self.names.addresses(name) };
         if stale && addresses.first().is_some_and(|address| !address.is_loopback()) {
+            self.tally.feel(Family::StaleRecords);
             addresses.insert(0, STALE.into());
         }
         if !self.scheduler.dying {

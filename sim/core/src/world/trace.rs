@@ -49,8 +49,10 @@ pub enum EventKind {
     Spawned { thread: u32 },
     /// The thread has ended.
     Finished,
-    /// The thread is set aside though it could go on.
+    /// The thread is set aside though it could go on. In a report, the data says where.
     Preempted,
+    /// A `buggify!` fires. The data is its name.
+    Buggified,
     /// The thread panics. The data is the message.
     Panicked,
     /// A fault is injected or repaired.
@@ -182,6 +184,14 @@ impl Tracer {
         self.digest = digest;
         if self.trace.is_some() {
             self.keep(at, host, thread, kind, data);
+        }
+    }
+
+    /// Gives the latest event data that is no part of the digest.
+    #[cfg(glibc)]
+    pub(super) fn annotate(&mut self, data: String) {
+        if let Some(event) = self.trace.as_mut().and_then(|trace| trace.events.back_mut()) {
+            event.data = data.into_bytes();
         }
     }
 

@@ -3,12 +3,17 @@
 use std::fmt;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
+use super::chaos::Family;
+use super::choices::Story;
 use super::host::HostId;
+use super::tally::Tally;
 use super::trace::Trace;
 use super::{Time, World};
 
 /// Why a run failed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Cause {
     /// A thread panicked, and the test did not expect it.
@@ -28,7 +33,7 @@ pub enum Cause {
 }
 
 /// What one thread was doing when a run got stuck.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Waiting {
     /// The thread's host.
@@ -58,6 +63,8 @@ pub(crate) struct Verdict {
     pub(crate) problem: Option<Problem>,
     pub(crate) elapsed: Duration,
     pub(crate) digest: u64,
+    pub(crate) tally: Tally,
+    pub(crate) story: Option<Box<Story>>,
     pub(crate) trace: Option<Box<Trace>>,
 }
 
@@ -105,7 +112,18 @@ impl World {
             trace.hosts = self.hosts.iter().map(|host| host.name.clone()).collect();
         }
         let (elapsed, digest) = (Duration::from_nanos(self.now), self.tracer.digest());
-        self.verdict = Some(Verdict { problem, elapsed, digest, trace });
+        let story = self.choices.take_story(self.storm.activity.total(), self.scheduler.steps);
+        let mut tally = std::mem::take(&mut self.tally);
+        if self.links.has_clogged {
+            tally.feel(Family::Clog);
+        }
+        if self.links.has_throttled {
+            tally.feel(Family::Bandwidth);
+        }
+        if self.hosts.iter().any(|host| host.has_run_out) {
+            tally.feel(Family::Descriptors);
+        }
+        self.verdict = Some(Verdict { problem, elapsed, digest, tally, story, trace });
         self.agenda.clear();
         for host in HostId::all(self.hosts.len()) {
             self.kill_threads(host);

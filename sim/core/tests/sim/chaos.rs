@@ -105,7 +105,7 @@ fn observed<T: Ord + Send + 'static>(
         Ok((during, observe(&wire)?))
     });
     let (during, after): (Vec<_>, Vec<_>) =
-        (0..40).map(|seed| simulation.run(seed).unwrap()).unzip();
+        (0..120).map(|seed| simulation.run(seed).unwrap()).unzip();
     [BTreeSet::from_iter(during.into_iter().flatten()), BTreeSet::from_iter(after)]
         .map(Vec::from_iter)
 }
@@ -164,7 +164,7 @@ fn streams_in_both_directions_arrive_whole_through_every_link_fault(sim: &Sim) -
 #[test]
 fn the_digest_is_the_same_in_every_build() {
     let sweep = Simulation::new(|sim| service(sim, everything())).sweep(0..50).unwrap();
-    assert_eq!(format!("{:016x}", sweep.digest), "659e95b22dab34dd");
+    assert_eq!(format!("{:016x}", sweep.digest), "1212f80ef49a9b49");
 }
 
 #[tickwire_sim::test]

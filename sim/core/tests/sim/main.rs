@@ -3,12 +3,16 @@
 mod chaos;
 mod disk;
 mod hosts;
+mod keeping;
 mod links;
 mod locals;
+mod marks;
 #[cfg(interpose)]
 mod plain_rust;
 mod reports;
 mod scale;
+mod shrinking;
+mod specimens;
 mod sweeps;
 mod tcp;
 mod threads;

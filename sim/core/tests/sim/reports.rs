@@ -22,7 +22,7 @@ fn a_contained_panic_fails_the_run_with_its_host_time_and_events() {
     let report = failure.to_string();
     assert!(report.starts_with("seed 0 failed at 2.000000 s, on server/main\n"), "{report}");
     assert!(failure.message.contains(file!()) && failure.message.ends_with("out of cheese"));
-    assert!(failure.faults[0].ends_with("partition between server and test"));
+    assert_eq!(failure.faults, ["0.000 s: partition between server and test"]);
     assert!(failure.last_events.last().unwrap().ends_with("panics: out of cheese"));
 }
 

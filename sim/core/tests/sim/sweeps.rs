@@ -1,32 +1,14 @@
 //! The test attribute as its user meets it. The ignored tests here are the specimens.
 
-use std::env;
 use std::hint::black_box;
-use std::process::Command;
+
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use tickwire::Result;
 use tickwire_sim::{Sim, Simulation, test_name};
 
 use crate::chaos::{everything, service};
-
-/// Runs one of this binary's tests, and gives whether it passed, and what it printed.
-fn run(test: &str, variables: &[(&str, &str)]) -> (bool, String) {
-    let output = Command::new(env::current_exe().unwrap())
-        .args(["--exact", &format!("sweeps::{test}"), "--include-ignored", "--nocapture"])
-        .env_clear()
-        .envs(variables.iter().copied())
-        .output()
-        .unwrap();
-    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
-}
-
-#[track_caller]
-fn fails(test: &str, variables: &[(&str, &str)], expected: &[&str]) -> String {
-    let (passed, output) = run(test, variables);
-    assert!(!passed && expected.iter().all(|text| output.contains(text)), "{output}");
-    output
-}
+use crate::specimens::{fails, passes, run, word_after};
 
 #[tickwire_sim::test(seeds = 300)]
 #[ignore = "a specimen"]
@@ -37,20 +19,49 @@ fn fails_now_and_then(sim: &Sim) {
 
 #[test]
 fn the_lowest_failing_seed_is_reported_with_a_command_that_replays_it() {
-    let command = "TICKWIRE_SEED=71 cargo test -p tickwire-sim -- --exact sweeps::fails_now_and_then \
+    let command = "TICKWIRE_SEED=71/dull cargo test -p tickwire-sim -- --exact sweeps::fails_now_and_then \
          --include-ignored --nocapture\n";
     for jobs in ["1", "4"] {
         let expected = ["seed 71 failed", "an unlucky seed", "about to check 71", command];
-        fails("fails_now_and_then", &[("TICKWIRE_JOBS", jobs)], &expected);
+        fails("sweeps::fails_now_and_then", &[("TICKWIRE_JOBS", jobs)], &expected);
     }
     fails(
-        "fails_now_and_then",
+        "sweeps::fails_now_and_then",
         &[("TICKWIRE_SEED", "71")],
         &["seed 71: digest", "an unlucky seed"],
     );
-    fails("fails_now_and_then", &[("TICKWIRE_SEEDS", "100..200")], &["seed 171 failed"]);
-    let (passed, output) = run("fails_now_and_then", &[("TICKWIRE_SEEDS", "71")]);
+    fails("sweeps::fails_now_and_then", &[("TICKWIRE_SEEDS", "100..200")], &["seed 171 failed"]);
+    let (passed, output) = run("sweeps::fails_now_and_then", &[("TICKWIRE_SEEDS", "71")]);
     assert!(passed && output.contains("71 seeds passed"), "{output}");
+}
+
+#[test]
+fn each_shard_runs_its_own_seeds() {
+    let test = "sweeps::fails_now_and_then";
+    fails(test, &[("TICKWIRE_SHARD", "2/3")], &["seed 71 failed"]);
+    fails(test, &[("TICKWIRE_SHARD", "3/3")], &["seed 171 failed"]);
+    passes(test, &[("TICKWIRE_SHARD", "0/2")], &["150 seeds passed"]);
+}
+
+#[test]
+fn a_sweep_for_a_time_takes_fresh_seeds_and_shows_its_progress() {
+    let start = |time| {
+        let variables = [("TICKWIRE_FOR", time), ("TICKWIRE_JOBS", "1")];
+        passes("sweeps::naps", &variables, &["seeds passed"])
+    };
+    let [short, long] = ["1ms", "5500ms"].map(start);
+    assert_ne!(word_after(&short, "from seed "), word_after(&long, "from seed "));
+    assert!(long.contains(" seeds so far, ") && !short.contains("so far"), "{long}");
+    let variables = [("TICKWIRE_FOR", "1h"), ("TICKWIRE_SEEDS", "5..15")];
+    passes("sweeps::naps", &variables, &["from seed 5\n", "10 seeds passed"]);
+}
+
+/// Each run takes real time, and next to no work.
+#[tickwire_sim::test]
+#[ignore = "a specimen"]
+fn naps() {
+    let time = rustix::event::Timespec { tv_sec: 0, tv_nsec: 20_000_000 };
+    let _ = rustix::event::poll(&mut [], Some(&time));
 }
 
 #[test]
@@ -58,11 +69,18 @@ fn a_malformed_variable_is_named() {
     for (name, value) in [
         ("TICKWIRE_SEED", "x"),
         ("TICKWIRE_SEEDS", "9..3"),
+        ("TICKWIRE_SEED", "7/kill=a"),
         ("TICKWIRE_JOBS", "0"),
+        ("TICKWIRE_FOR", "10"),
+        ("TICKWIRE_FOR", "0s"),
+        ("TICKWIRE_SHARD", "3/2"),
+        ("TICKWIRE_SHARD", "0/0"),
+        ("TICKWIRE_SHRINK", "no"),
+        ("TICKWIRE_KEEP", "perhaps"),
         ("TICKWIRE_WORKER", "3"),
     ] {
         fails(
-            "fails_now_and_then",
+            "sweeps::fails_now_and_then",
             &[(name, value)],
             &[&format!("{name}=\"{value}\" is not valid")],
         );
@@ -79,7 +97,7 @@ fn weathers_everything(sim: &Sim) -> Result<()> {
 fn digests_are_equal_in_this_process_and_in_any_number_of_workers() {
     let here = Simulation::new(|sim| service(sim, everything())).sweep(0..130).unwrap();
     for jobs in ["1", "3"] {
-        let (passed, output) = run("weathers_everything", &[("TICKWIRE_JOBS", jobs)]);
+        let (passed, output) = run("sweeps::weathers_everything", &[("TICKWIRE_JOBS", jobs)]);
         assert!(passed && output.contains(&format!("digest {:016x}", here.digest)), "{output}");
     }
 }
@@ -96,7 +114,7 @@ fn counts_its_runs(sim: &Sim) {
 fn runs_that_pass_but_differ_are_reported_with_the_first_differing_event() {
     let expected =
         ["seed 0 failed: two runs of this seed differed", "at event 3", "run 0\n", "run 2\n"];
-    fails("counts_its_runs", &[], &expected);
+    fails("sweeps::counts_its_runs", &[], &expected);
 }
 
 #[tickwire_sim::test]
@@ -108,7 +126,8 @@ fn fails_on_what_earlier_runs_left() {
 #[test]
 fn a_failure_that_a_fresh_process_does_not_repeat_gets_no_replay_command() {
     let expected = ["two runs of this seed differed", "too many runs"];
-    let output = fails("fails_on_what_earlier_runs_left", &[("TICKWIRE_JOBS", "1")], &expected);
+    let output =
+        fails("sweeps::fails_on_what_earlier_runs_left", &[("TICKWIRE_JOBS", "1")], &expected);
     assert!(!output.contains("replay with"), "{output}");
 }
 
@@ -137,11 +156,15 @@ fn aborts(sim: &Sim) {
 
 #[test]
 fn an_overflow_or_an_abort_is_reported_with_its_seed() {
-    fails("overflows", &[], &["seed 9 failed", "SIGSEGV", "TICKWIRE_SEED=9"]);
-    fails("aborts", &[], &["seed 4 failed", "SIGABRT", "TICKWIRE_SEED=4"]);
+    fails("sweeps::overflows", &[], &["seed 9 failed", "SIGSEGV", "TICKWIRE_SEED=9"]);
+    fails("sweeps::aborts", &[], &["seed 4 failed", "SIGABRT", "TICKWIRE_SEED=4"]);
     if cfg!(glibc) {
-        fails("overflows", &[("TICKWIRE_SEED", "9")], &["seed 9: ", "stack overflow (stack_size)"]);
-        fails("aborts", &[("TICKWIRE_SEED", "4")], &["seed 4: a simulated thread aborted"]);
+        fails(
+            "sweeps::overflows",
+            &[("TICKWIRE_SEED", "9")],
+            &["seed 9: ", "stack overflow (stack_size)"],
+        );
+        fails("sweeps::aborts", &[("TICKWIRE_SEED", "4")], &["seed 4: a simulated thread aborted"]);
     }
 }
 
@@ -157,8 +180,8 @@ fn exits(sim: &Sim) {
 #[cfg(glibc)]
 fn an_exit_fails_the_sweep_and_the_replay() {
     let refusal = "std::process::exit cannot be simulated";
-    fails("exits", &[], &["seed 2 failed", refusal]);
-    fails("exits", &[("TICKWIRE_SEED", "2")], &["seed 2: ", refusal]);
+    fails("sweeps::exits", &[], &["seed 2 failed", refusal]);
+    fails("sweeps::exits", &[("TICKWIRE_SEED", "2")], &["seed 2: ", refusal]);
 }
 
 #[tickwire_sim::test]
@@ -177,7 +200,7 @@ fn panics_again_in_a_destructor() {
 #[test]
 #[cfg(glibc)]
 fn an_abort_in_a_destructor_does_not_hide_the_failure_before_it() {
-    fails("panics_again_in_a_destructor", &[], &["SIGABRT", "the first", "the second"]);
+    fails("sweeps::panics_again_in_a_destructor", &[], &["SIGABRT", "the first", "the second"]);
 }
 
 #[tickwire_sim::test(real_time_limit = std::time::Duration::from_millis(100))]
@@ -190,7 +213,7 @@ fn spins_while_it_prints() {
 #[test]
 #[cfg(glibc)]
 fn a_replay_ends_though_an_endless_loop_holds_the_output() {
-    fails("spins_while_it_prints", &[("TICKWIRE_SEED", "0")], &["real_time_limit"]);
+    fails("sweeps::spins_while_it_prints", &[("TICKWIRE_SEED", "0")], &["real_time_limit"]);
 }
 
 #[tickwire_sim::test]
@@ -204,7 +227,7 @@ fn sets_a_panic_hook() {
 
 #[test]
 fn a_programs_own_panic_hook_hides_no_panic() {
-    fails("sets_a_panic_hook", &[], &["seed 0 failed", "behind a hook"]);
+    fails("sweeps::sets_a_panic_hook", &[], &["seed 0 failed", "behind a hook"]);
 }
 
 #[test]
@@ -216,7 +239,7 @@ fn sweeps_twice() {
 
 #[test]
 fn each_sweep_of_a_test_gets_its_own_workers() {
-    fails("sweeps_twice", &[], &["100 seeds passed", "the second"]);
+    fails("sweeps::sweeps_twice", &[], &["100 seeds passed", "the second"]);
 }
 
 #[test]
@@ -229,7 +252,7 @@ fn sweeps_on_two_threads() {
 
 #[test]
 fn a_sweep_on_a_second_thread_is_refused_and_not_skipped() {
-    fails("sweeps_on_two_threads", &[], &["must all start on one thread"]);
+    fails("sweeps::sweeps_on_two_threads", &[], &["must all start on one thread"]);
 }
 
 #[test]
@@ -240,5 +263,5 @@ fn gives_another_name() {
 
 #[test]
 fn a_worker_that_finds_no_sweep_fails_the_test() {
-    fails("gives_another_name", &[], &["sweeps::no_such_test", "did not reach its sweep"]);
+    fails("sweeps::gives_another_name", &[], &["sweeps::no_such_test", "did not reach its sweep"]);
 }

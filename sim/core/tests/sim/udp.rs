@@ -8,7 +8,7 @@ use tickwire::Result;
 use tickwire::net::{UdpOptions, UdpSocket};
 use tickwire::sync::mpsc;
 use tickwire::thread::sleep;
-use tickwire_sim::{Chaos, Class, EventKind, Family, Record, Sim, Simulation};
+use tickwire_sim::{Chaos, EventKind, Family, Record, Sim, Simulation};
 
 use crate::wire::*;
 
@@ -235,7 +235,7 @@ fn a_run_with_no_udp_and_no_files_draws_nothing_for_them() {
         sim.host("server", echo);
         Ok(Wire::connect("server")?.send(b"hello")?)
     });
-    let record = simulation.record(0).record.unwrap();
-    let classes = families.map(Class::Fault).into_iter().chain([Class::Disk, Class::Datagram]);
-    assert_eq!(classes.flat_map(|class| record.stream(class)).count(), 0);
+    let sweep = simulation.sweep(0..20).unwrap();
+    assert_eq!(families.map(|family| sweep.faults(family)), [0; 5]);
+    assert_eq!(sweep.without_effect(), []);
 }

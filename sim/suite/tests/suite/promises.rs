@@ -269,7 +269,7 @@ fn all_keeps_the_order_given_and_the_first_failure_wins_at_once() -> Result<()> 
     completers.remove(2).fail(Error::other("first"));
     completers.remove(1).fail(Error::other("second"));
     assert_eq!(all.wait(), Err(Error::other("first")));
-    assert_eq!(event_loop.all::<u8>([]).wait()?, []);
+    assert_eq!(event_loop.all::<u8>([]).wait()?, [0_u8; 0]);
     Ok(())
 }
 

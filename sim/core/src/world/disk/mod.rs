@@ -23,6 +23,7 @@ use slotmap::SlotMap;
 pub use faults::{DiskEvent, DiskFault};
 pub(super) use files::FileKey;
 
+use super::chaos::Family;
 use super::choices::{Choices, Class};
 use super::host::HostId;
 use super::threads::ThreadKey;
@@ -185,6 +186,9 @@ impl World {
             }
         };
         let delay = self.disk(host).delay;
+        if delay > 0 {
+            self.tally.feel(Family::SlowDisk);
+        }
         self.now.saturating_add(usual).saturating_add(delay)
     }
 
@@ -201,8 +205,11 @@ impl World {
             Err(error) => DiskEvent::Failed { errno: error.raw_os_error().unwrap_or(libc::EINVAL) },
         };
         self.emit_with(host, EventKind::Disk(event), data);
-        if !matches!(event, DiskEvent::Failed { .. } | DiskEvent::Read { .. }) {
-            self.activity(host, host);
+        match event {
+            DiskEvent::Failed { errno: libc::ENOSPC } => self.tally.feel(Family::FullDisk),
+            DiskEvent::Failed { errno: libc::EIO } => self.tally.feel(Family::DiskError),
+            DiskEvent::Failed { .. } | DiskEvent::Read { .. } => {}
+            _ => self.activity(host, host),
         }
         outcome
     }

@@ -15,6 +15,7 @@ use std::sync::Once;
 
 pub(crate) use last_words::exit_if_output_is_stuck;
 pub(crate) use os_thread::run_on_fresh_thread;
+pub(super) use place::callers_place;
 
 use super::driver::Plan;
 
@@ -23,7 +24,7 @@ pub(super) fn prepare(plan: &Plan) {
     #[cfg(interpose)]
     interpose::self_test();
     keep_freed_memory();
-    last_words::arm(plan.feed.seed());
+    last_words::arm(plan.record.seed());
     watchdog::arm(plan.limits.real_time);
 }
 

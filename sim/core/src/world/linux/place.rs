@@ -7,20 +7,31 @@ use crate::world::World;
 use crate::world::verdict::Cause;
 
 /// Frames of these crates lie between the program and the call that gave it away.
-const LIBRARIES: [&str; 7] = ["std", "core", "alloc", "mio", "socket2", "libc", "tickwire_sim"];
+const LIBRARIES: [&str; 8] =
+    ["std", "core", "alloc", "corosensei", "mio", "socket2", "libc", "tickwire_sim"];
 
-/// The paths of std and of dependencies hold one of these.
-const FOREIGN_SOURCES: [&str; 3] = ["/rustc/", "/rustlib/src/", "/registry/src/"];
+/// The paths of std, of dependencies, and of Tickwire's thin layers over the platform hold one of these.
+const FOREIGN_SOURCES: [&str; 5] = [
+    "/rustc/",
+    "/rustlib/src/",
+    "/registry/src/",
+    "framework/core/src/platform/",
+    "framework/core/src/sync/",
+];
 
 impl World {
-    /// While the world is held, libc is the real one, so the backtrace can take its locks.
     #[cold]
     pub(super) fn refuse(&mut self, what: &str, advice: &str) {
         if !self.scheduler.dying {
-            let place = place_in(&Backtrace::force_capture().to_string());
-            self.fail(Cause::Unsupported, format!("{what}{}\n{advice}", place.unwrap_or_default()));
+            self.fail(Cause::Unsupported, format!("{what}{}\n{advice}", callers_place()));
         }
     }
+}
+
+/// Where the program is, as ", at FILE:LINE", if that can be told. The world must be held: libc is
+/// then the real one, so the backtrace can take its locks.
+pub(in crate::world) fn callers_place() -> String {
+    place_in(&Backtrace::force_capture().to_string()).unwrap_or_default()
 }
 
 /// The innermost line of the program's own source, or its innermost function if there are no lines.

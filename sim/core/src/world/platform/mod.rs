@@ -10,7 +10,9 @@ use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::{Duration, SystemTime};
 
-use tickwire::platform::{Clock, Entropy, Join, Platform, ProcessState, Signals, Spawner, Wait};
+use tickwire::platform::{
+    Clock, Entropy, Explorer, Join, Mark, Platform, ProcessState, Signals, Spawner, Wait,
+};
 use tickwire::time::Instant;
 
 use super::threads::{Stack, ThreadKey, blocking};
@@ -55,7 +57,15 @@ impl Entropy for Simulated {
     }
 }
 
-impl tickwire::platform::Explorer for Simulated {}
+impl Explorer for Simulated {
+    fn fires(&self, mark: &'static Mark) -> bool {
+        with(|world| world.fires(mark))
+    }
+
+    fn reached(&self, mark: &'static Mark) {
+        with(|world| world.reach(mark));
+    }
+}
 
 impl Signals for Simulated {
     fn on_termination(&self, handler: Box<dyn FnOnce() + Send>) -> io::Result<()> {

@@ -5,6 +5,7 @@ use std::io;
 use super::end::{Owner, State};
 use super::{EndKey, Signal};
 use crate::world::World;
+use crate::world::chaos::Family;
 use crate::world::host::HostId;
 use crate::world::poller::Source;
 use crate::world::trace::EventKind;
@@ -152,6 +153,7 @@ impl World {
                     if self.tracer.is_recording() {
                         self.tap_packet(key.peer(), Signal::Reset, (0, 0), self.now);
                     }
+                    self.tally.feel(Family::Reset);
                     self.reset_arrives(key);
                 }
             }

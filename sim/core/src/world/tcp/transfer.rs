@@ -21,9 +21,9 @@ impl World {
     pub(super) fn send(&mut self, key: EndKey, signal: Signal, offset: u64, bytes: u64) {
         let (end, peer) = self.tcp.connections[key.connection].ends(key);
         let (from, to) = (end.host, peer.host);
-        if !self.links.is_open(from, to)
-            || self.choices.chance(Class::Fault(Family::Loss), self.links.loss(from, to))
-        {
+        let is_cut = !self.links.is_open(from, to);
+        if is_cut || self.choices.chance(Class::Packet, self.links.loss(from, to)) {
+            self.tally.feel(if is_cut { Family::Partition } else { Family::Loss });
             if self.tracer.is_recording() {
                 self.tap_packet(key, signal, (offset, bytes), self.now);
             }

@@ -52,7 +52,10 @@ pub(in crate::world) fn yield_now() {
     if dying {
         die();
     } else if !with(|world| world.is_unwinding()) {
-        with(World::requeue_running);
+        with(|world| {
+            world.scheduler.fall_behind();
+            world.requeue_running();
+        });
         if suspend() {
             die();
         }

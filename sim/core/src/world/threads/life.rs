@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use tickwire::platform::{ProcessState, ThreadState};
 
-use super::{Fiber, Stack, State, Thread, ThreadKey};
+use super::{Fiber, Stack, State, Strategy, Thread, ThreadKey};
 use crate::world::host::HostId;
 use crate::world::trace::EventKind;
 use crate::world::{NEVER, World, with};
@@ -32,6 +32,7 @@ impl World {
             process,
             fiber: Some(Fiber::new(stack, |killed| live(body, killed))),
             state: State::Runnable,
+            priority: Strategy::first_priority(&self.choices, number),
             deadline: NEVER,
             alarms: Vec::new(),
             unparked: false,

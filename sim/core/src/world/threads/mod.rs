@@ -7,6 +7,7 @@ pub(crate) mod blocking;
 mod fiber;
 mod life;
 mod schedule;
+mod strategy;
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -19,10 +20,11 @@ use tickwire::platform::{ProcessState, Wait};
 pub(super) use fiber::{Fiber, Stack, Turn};
 pub(crate) use fiber::{abandoned, is_simulated};
 
-use super::choices::{Choices, Class, Odds};
+use super::choices::Choices;
 use super::host::HostId;
 use super::verdict::Waiting;
 use super::{Action, NEVER, Time, World};
+use strategy::Strategy;
 
 new_key_type! { pub(crate) struct ThreadKey; }
 
@@ -34,6 +36,7 @@ pub(crate) struct Thread {
     /// Taken out while the thread runs.
     fiber: Option<Box<Fiber>>,
     state: State,
+    priority: u64,
     deadline: Time,
     /// The times of its alarms on the agenda, latest first. A wait that ends early leaves its
     /// alarm for the next wait to use, so the agenda does not fill with dead ones.
@@ -78,10 +81,7 @@ pub(crate) struct Scheduler {
     /// Killed threads that have yet to unwind. They go before all others.
     doomed: VecDeque<ThreadKey>,
     spawned: u32,
-    /// The odds of a switch at each point where another thread could run.
-    preemption: Odds,
-    /// Whether the next thread is drawn from those that are ready, or is the oldest.
-    shuffled: bool,
+    strategy: Strategy,
     /// Calls to the platform so far.
     pub(super) steps: u64,
     /// The step at which the running thread next leaves the fast path.
@@ -89,14 +89,12 @@ pub(crate) struct Scheduler {
     next_review: u64,
     /// The step at which the world was last idle.
     last_idle: u64,
-    /// A stall that chaos has drawn: at which step, and for how long.
-    ambush: Option<(u64, Time)>,
+    /// The step at which chaos means to stall whichever thread runs.
+    ambush: Option<u64>,
 }
 
 impl Scheduler {
     pub(super) fn new(choices: &mut Choices) -> Self {
-        let rates = [Odds::NEVER, Odds::one_in(64), Odds::one_in(8), Odds::one_in(2)];
-        let preemption = choices.pick(Class::Setup, &rates);
         Self {
             threads: SlotMap::with_capacity_and_key(8),
             running: ThreadKey::default(),
@@ -108,19 +106,13 @@ impl Scheduler {
             rivals: Vec::with_capacity(8),
             doomed: VecDeque::new(),
             spawned: 0,
-            preemption,
-            shuffled: choices.up_to(Class::Setup, 3) != 0,
+            strategy: Strategy::new(choices),
             steps: 0,
             next_check: 0,
             next_review: 0,
             last_idle: 0,
             ambush: None,
         }
-    }
-
-    /// From now on each thread runs until it blocks, in the order in which they became ready.
-    pub(crate) fn run_in_order(&mut self) {
-        (self.preemption, self.shuffled) = (Odds::NEVER, false);
     }
 
     /// Ends the thread's wait, if it is in one.

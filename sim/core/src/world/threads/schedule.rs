@@ -1,13 +1,10 @@
 //! Who runs next, and when time moves.
 
-use std::time::Duration;
+use super::{Fiber, State};
 
-use super::{Fiber, State, ThreadKey};
-use crate::world::choices::{Class, Odds};
-use crate::world::fault::Fault;
 use crate::world::trace::EventKind;
 use crate::world::verdict::Cause;
-use crate::world::{MICROSECOND, Time, World};
+use crate::world::{MICROSECOND, World};
 
 /// How often the budget and the need for time to pass are looked at.
 const REVIEW_STEPS: u64 = 1000;
@@ -38,7 +35,7 @@ impl World {
             } else if let Some(key) = self.pick() {
                 key
             } else if self.agenda.next() <= self.limits.time {
-                self.now = self.agenda.next();
+                self.advance_to(self.agenda.next());
                 self.scheduler.last_idle = self.scheduler.steps;
                 continue;
             } else {
@@ -71,16 +68,6 @@ impl World {
         }
     }
 
-    #[inline]
-    fn pick(&mut self) -> Option<ThreadKey> {
-        let ready = &mut self.scheduler.ready;
-        if ready.len() > 1 && self.scheduler.shuffled {
-            let place = self.choices.up_to(Class::Schedule, ready.len() as u64 - 1);
-            return ready.swap_remove_front(place as usize);
-        }
-        ready.pop_front()
-    }
-
     /// Counts a step, and says whether it needs [`Self::should_switch`].
     #[inline(always)]
     pub(in crate::world) fn step(&mut self) -> bool {
@@ -93,7 +80,7 @@ impl World {
     pub(in crate::world) fn preemptible_step(&mut self) -> bool {
         self.step()
             || self.agenda.next() <= self.now
-            || (self.scheduler.has_rival() && self.scheduler.preemption != Odds::NEVER)
+            || (self.scheduler.has_rival() && self.scheduler.strategy.preempts)
     }
 
     /// Whether the running thread gives way here. If so, it has been queued.
@@ -109,16 +96,25 @@ impl World {
         forced |= self.running().stalled_until > self.now
             || self.hosts[self.scheduler.running_host].paused;
         if !forced {
-            if !preemptible
-                || !self.scheduler.has_rival()
-                || !self.choices.chance(Class::Schedule, self.scheduler.preemption)
-            {
+            let is_point =
+                preemptible && self.scheduler.has_rival() && self.scheduler.strategy.preempts;
+            if !is_point || !self.draw_preemption() {
                 return false;
             }
-            self.emit(self.scheduler.running_host, EventKind::Preempted);
+            self.note_preemption();
         }
         self.requeue_running();
         true
+    }
+
+    fn note_preemption(&mut self) {
+        self.tally.preemptions += 1;
+        self.before_intervention();
+        self.emit(self.scheduler.running_host, EventKind::Preempted);
+        #[cfg(glibc)]
+        if self.explains {
+            self.tracer.annotate(crate::world::linux::callers_place());
+        }
     }
 
     pub(super) fn requeue_running(&mut self) {
@@ -130,14 +126,11 @@ impl World {
     #[cold]
     fn check(&mut self) -> bool {
         let steps = self.scheduler.steps;
-        if let Some((_, time)) = self.scheduler.ambush.take_if(|(step, _)| *step <= steps) {
-            let (host, thread) = (self.scheduler.running_host, self.scheduler.running_number);
-            if self.may_stall(host) {
-                self.inject(Fault::Stall(host, thread, Duration::from_nanos(time)));
-            }
+        if self.scheduler.ambush.take_if(|step| *step <= steps).is_some() {
+            self.spring_ambush();
         }
         let spinning = steps >= self.scheduler.next_review && self.review();
-        let ambush = self.scheduler.ambush.map_or(u64::MAX, |(step, _)| step);
+        let ambush = self.scheduler.ambush.unwrap_or(u64::MAX);
         self.scheduler.next_check =
             if self.scheduler.dying { 0 } else { self.scheduler.next_review.min(ambush) };
         spinning
@@ -154,13 +147,14 @@ impl World {
         };
         // The cost grows from nothing, so that hard work is cheap and a spin reaches a far deadline.
         let cost = 10 * MICROSECOND * ((1 << (excess / (50 * REVIEW_STEPS)).min(14)) - 1);
-        self.now = (self.now + cost).min(self.agenda.next().max(self.now));
+        self.advance_to((self.now + cost).min(self.agenda.next().max(self.now)));
+        self.scheduler.fall_behind();
         true
     }
 
-    /// Stalls whichever thread is running `steps` from now.
-    pub(in crate::world) fn lay_ambush(&mut self, steps: u64, time: Time) {
-        self.scheduler.ambush = Some((self.scheduler.steps + steps, time));
+    /// Has chaos stall whichever thread is running `steps` from now.
+    pub(in crate::world) fn lay_ambush(&mut self, steps: u64) {
+        self.scheduler.ambush = Some(self.scheduler.steps + steps);
         self.scheduler.next_check = 0;
     }
 }

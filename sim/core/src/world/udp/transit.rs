@@ -7,6 +7,7 @@ use std::time::Duration;
 use slotmap::new_key_type;
 
 use super::{Datagram, Discard, Udp, UdpEvent, UdpKey};
+use crate::world::chaos::Family;
 use crate::world::choices::{Class, Odds};
 use crate::world::host::HostId;
 use crate::world::trace::EventKind;
@@ -63,7 +64,8 @@ impl World {
             return self.lose_at_once(&packet, Discard::NoRoute);
         };
         let disorder = self.udp.state().disorder.get(&(from, to)).copied().unwrap_or_default();
-        if self.choices.chance(Class::Datagram, disorder.duplication) {
+        if self.choices.chance(Class::Packet, disorder.duplication) {
+            self.tally.feel(Family::Duplicate);
             self.emit(from, EventKind::Udp(UdpEvent::Duplicated { datagram: number }));
             self.launch(
                 Packet { from, to, datagram: datagram.clone(), is_refusal: false },
@@ -87,16 +89,19 @@ impl World {
             return self.arrive(packet);
         }
         if !self.links.is_open(from, to) {
+            self.tally.feel(Family::Partition);
             return self.lose_at_once(&packet, Discard::Partition);
         }
-        if self.choices.chance(Class::Datagram, self.links.loss(from, to)) {
+        if self.choices.chance(Class::Packet, self.links.loss(from, to)) {
+            self.tally.feel(Family::Loss);
             return self.lose_at_once(&packet, Discard::Loss);
         }
         let bytes = if packet.is_refusal { 0 } else { packet.datagram.bytes.len() as u64 };
         let mut arrival = self.links.arrival(&mut self.choices, self.now, from, to, bytes);
-        if self.choices.chance(Class::Datagram, disorder.holding) {
+        if self.choices.chance(Class::Packet, disorder.holding) {
+            self.tally.feel(Family::Reorder);
             let longest = disorder.longest_hold;
-            let hold = self.choices.magnitude(Class::Datagram, longest.min(MILLISECOND), longest);
+            let hold = self.choices.magnitude(Class::Packet, longest.min(MILLISECOND), longest);
             let (datagram, time) = (packet.datagram.number, Duration::from_nanos(hold));
             self.emit(from, EventKind::Udp(UdpEvent::Held { datagram, time }));
             arrival = arrival.saturating_add(hold);
