@@ -8,7 +8,7 @@ mod bugs;
 mod scenery;
 
 use tickwire::Result;
-use tickwire_sim::Sim;
+use tickwire_sim::{Sim, Simulation};
 
 pub use bugs::BUGS;
 
@@ -21,4 +21,11 @@ pub struct Bug {
     pub run: fn(&Sim, fixed: bool) -> Result<()>,
     /// Words in the message of the failure that this bug causes, and of no other.
     pub symptom: &'static str,
+}
+
+impl Bug {
+    /// The program with its bug, or with the fix.
+    pub fn simulation(self, fixed: bool) -> Simulation {
+        Simulation::new(move |sim| (self.run)(sim, fixed))
+    }
 }

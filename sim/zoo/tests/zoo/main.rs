@@ -1,0 +1,37 @@
+//! The harness on whole programs.
+
+mod inputs;
+
+use std::time::Duration;
+
+use tickwire_zoo::BUGS;
+
+/// Time enough for a loaded machine. Shrinking ends by itself long before.
+const PATIENCE: Duration = Duration::from_secs(600);
+
+#[test]
+fn each_bug_is_soon_found_and_shrinks_to_a_few_causes() {
+    let mut seeds_to_find = Vec::new();
+    for bug in BUGS {
+        let simulation = bug.simulation(false).shrink_time(PATIENCE);
+        let found =
+            simulation.sweep(0..1000).failure.unwrap_or_else(|| panic!("{} hides", bug.name));
+        let shrunk = simulation.shrink(&found);
+        assert!(
+            found.message.contains(bug.symptom) && shrunk.message.contains(bug.symptom),
+            "{shrunk}"
+        );
+        assert!(shrunk.drawn_faults + shrunk.preemptions <= 3, "{shrunk}");
+        bug.simulation(true).replay(&shrunk.record).unwrap();
+        seeds_to_find.push(found.seed + 1);
+    }
+    seeds_to_find.sort_unstable();
+    assert!(seeds_to_find[BUGS.len() / 2] <= 20, "{seeds_to_find:?}");
+}
+
+#[test]
+fn each_fix_passes() {
+    for bug in BUGS {
+        assert_eq!(bug.simulation(true).sweep(0..50).unwrap().passed, 50);
+    }
+}
