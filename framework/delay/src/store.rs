@@ -81,6 +81,11 @@ impl Store {
         Self::over(group, crate::log::open(group, dir.as_ref(), options))
     }
 
+    /// The directory that `location` names, unless it is a URL.
+    pub fn directory(location: &impl AsRef<OsStr>) -> Option<&Path> {
+        scheme(&location.as_ref().to_string_lossy()).is_none().then(|| Path::new(location))
+    }
+
     fn over(group: &EventLoopGroup, backend: Promise<Box<dyn Backend>>) -> Promise<Self> {
         let _group = group.clone();
         backend.map(move |backend| {
