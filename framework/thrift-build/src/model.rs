@@ -136,7 +136,6 @@ pub(crate) enum Value {
 }
 
 #[derive(Debug)]
-#[expect(dead_code, reason = "services are checked, but not yet generated")]
 pub(crate) struct Service {
     pub(crate) name: Name,
     pub(crate) extends: Option<usize>,
@@ -145,7 +144,6 @@ pub(crate) struct Service {
 }
 
 #[derive(Debug)]
-#[expect(dead_code, reason = "services are checked, but not yet generated")]
 pub(crate) struct Function {
     pub(crate) name: Name,
     pub(crate) oneway: bool,

@@ -61,6 +61,7 @@ impl Module<'_> {
         }
         if owner.kind == StructKind::Exception {
             self.line(format!("::tickwire_thrift::thrift_exception!({name});"));
+            self.line(format!("impl ::tickwire_thrift::Exception for {name} {{}}"));
         }
         if owner.in_key {
             let head = format!("{} {name}", if is_union { "union" } else { "struct" });

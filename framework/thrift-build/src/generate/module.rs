@@ -4,23 +4,28 @@ use super::docs;
 use crate::model::{Field, Name, Presence, Program, Type};
 
 /// What generated code calls by its last name, unless the IDL has taken that name.
-const LIBRARY: [(&str, &str); 12] = [
+const LIBRARY: [(&str, &str); 17] = [
     ("::std::boxed", "Box"),
     ("::std::collections", "BTreeMap"),
     ("::std::collections", "BTreeSet"),
     ("::std::default", "Default"),
+    ("::std::future", "Future"),
+    ("::std::marker", "Send"),
+    ("::std::marker", "Sync"),
     ("::std::option", "Option"),
     ("::std::result", "Result"),
     ("::std::string", "String"),
     ("::std::sync", "LazyLock"),
     ("::std::vec", "Vec"),
+    ("::tickwire_thrift", "Call"),
+    ("::tickwire_thrift", "Request"),
     ("::tickwire_thrift::wire", "Bytes"),
     ("::tickwire_thrift::wire", "Double"),
     ("::tickwire_thrift::wire", "Uuid"),
 ];
 
 /// The names of [`LIBRARY`] that need no import.
-const PRELUDE: [&str; 6] = ["Box", "Default", "Option", "Result", "String", "Vec"];
+const PRELUDE: [&str; 8] = ["Box", "Default", "Option", "Result", "Send", "String", "Sync", "Vec"];
 
 /// A list that would make a longer line than this has a line for each entry.
 const WIDTH: usize = 100;

@@ -94,6 +94,16 @@ impl Protocol {
         Ok((header?, input.rest))
     }
 
+    /// The id of the first field of the struct that `body` starts with, if it has one.
+    #[inline]
+    pub(crate) fn first_field(self, body: &[u8]) -> Option<i16> {
+        let field = match self {
+            Self::Binary => Binary::read_field(&mut Input::new(body), 0),
+            Self::Compact => Compact::read_field(&mut Input::new(body), 0),
+        };
+        field.ok()?.map(|(id, _)| id)
+    }
+
     #[inline]
     fn read<T: Decode>(
         self,
