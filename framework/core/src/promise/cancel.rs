@@ -4,7 +4,7 @@ use std::sync::{Arc, LazyLock, Weak};
 
 use super::cell::Cell;
 use crate::inbox::Inbox;
-use crate::{Error, ErrorKind, unwind};
+use crate::{Error, ErrorKind, Result, unwind};
 
 /// What a cancellation calls, on the cancelling thread.
 pub(super) enum Hook {
@@ -51,8 +51,11 @@ pub(super) fn cancel<T: Send + 'static>(cell: &Arc<Cell<T>>) -> bool {
     match cell.try_cancel(true) {
         // The failure would reach this promise through listeners too, but only later.
         ask @ Standing::Ask(_) => {
+            // If it does get here first, a combinator may have added to its message.
+            let is_cancelled =
+                |status: Result<()>| status.is_err_and(|it| it.kind() == ErrorKind::Cancelled);
             follow(ask, true)
-                && (cell.complete(Err(error())) || cell.status() == Some(Err(error())))
+                && (cell.complete(Err(error())) || cell.status().is_some_and(is_cancelled))
         }
         standing => follow(standing, true),
     }

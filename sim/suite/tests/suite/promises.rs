@@ -295,3 +295,12 @@ fn a_timeout_outlived_by_its_loop_fails_only_what_can_be_withdrawn() -> Result<(
     assert_eq!(limited.wait().unwrap_err().kind(), ErrorKind::Shutdown);
     Ok(())
 }
+
+#[tickwire_sim::test]
+fn a_cancellation_succeeds_through_a_combinator_that_adds_to_errors() -> Result<()> {
+    let group = EventLoopGroup::new(1)?;
+    let (_completer, source) = group.next().promise::<()>();
+    let derived = source.map_result(|result| result.map_err(|error| error.context("reading")));
+    assert!(derived.cancel() && derived.is_cancelled());
+    Ok(())
+}
