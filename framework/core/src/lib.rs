@@ -39,6 +39,6 @@ pub use connections::{
     ReconnectBuilder, ReconnectingClient,
 };
 pub use error::{Blame, Error, ErrorKind, Result};
-pub use event_loop::{EventLoop, EventLoopGroup, GroupBuilder, Timer};
+pub use event_loop::{EventLoop, EventLoopGroup, GroupBuilder, ShutdownDelay, Timer};
 pub use pipeline::{Context, Edit, Handler, OnRead, Pipeline, UserEvent};
 pub use promise::{Completer, ListenerId, Promise};

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::blocking::BlockingPool;
-use super::lifecycle::Lifecycle;
+use super::lifecycle::{Lifecycle, ShutdownDelay};
 use super::runner::{Runner, WAKE_TOKEN};
 use super::{EventLoop, Identity};
 use crate::inbox::{Duty, Inbox};
@@ -114,7 +114,14 @@ impl EventLoopGroup {
         self.terminated()
     }
 
-    /// Succeeds when a shutdown begins.
+    /// Has a shutdown wait, serving as usual, until the guard is dropped or half of its timeout
+    /// has passed. That is the time to leave a registry or a load balancer: start on
+    /// [`ShutdownDelay::requested`], and drop the guard once clients have moved away.
+    pub fn delay_shutdown(&self) -> ShutdownDelay {
+        ShutdownDelay::new(&self.owner.lifecycle)
+    }
+
+    /// Succeeds when a shutdown begins, after any [delay](Self::delay_shutdown).
     pub fn shutting_down(&self) -> Promise<()> {
         self.owner.lifecycle.shutting_down.clone()
     }

@@ -1,6 +1,6 @@
 //! A group's way from running, through shutting down, to terminated.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use super::{Call, EventLoop, Local, Rota};
@@ -15,6 +15,7 @@ use crate::{Error, Result, platform, unwind};
 /// What a group's handles and threads share.
 pub(super) struct Lifecycle {
     pub(super) rota: Arc<Rota>,
+    requested: Promise<()>,
     pub(super) shutting_down: Promise<()>,
     pub(super) terminated: Promise<()>,
     /// Whether a shutdown has begun. Reading it is no point of preemption: a simulated kill inside
@@ -25,8 +26,11 @@ pub(super) struct Lifecycle {
 
 struct State {
     begin: Option<Completer<()>>,
+    drain: Option<Completer<()>>,
     end: Option<Completer<()>>,
     deadline: Instant,
+    /// How many [`ShutdownDelay`]s there are.
+    delays: usize,
     threads: Vec<JoinHandle<()>>,
     running: usize,
     failure: Option<Error>,
@@ -35,18 +39,22 @@ struct State {
 impl Lifecycle {
     pub(super) fn new(rota: Rota) -> Self {
         let loops = &rota.loops;
-        let (begin, shutting_down) = Promise::committed(loops[0].inbox());
+        let (begin, requested) = Promise::committed(loops[0].inbox());
+        let (drain, shutting_down) = Promise::committed(loops[0].inbox());
         let (end, terminated) = Promise::committed(loops[0].inbox());
         let state = State {
             begin: Some(begin),
+            drain: Some(drain),
             end: Some(end),
             deadline: Instant::NEVER,
+            delays: 0,
             threads: Vec::new(),
             running: loops.len(),
             failure: None,
         };
         Self {
             rota: Arc::new(rota),
+            requested,
             shutting_down,
             terminated,
             has_begun: AtomicBool::new(false),
@@ -72,14 +80,33 @@ impl Lifecycle {
     }
 
     /// Begins to shut down, unless that has begun.
-    pub(super) fn shut_down(&self, timeout: Duration) {
+    pub(super) fn shut_down(self: &Arc<Self>, timeout: Duration) {
         let deadline = Instant::now() + timeout;
         let mut state = self.state.lock();
         let Some(begin) = state.begin.take() else { return };
         state.deadline = deadline;
         self.has_begun.store(true, Ordering::Release);
+        let is_delayed = state.delays > 0 && !timeout.is_zero();
         drop(state);
         begin.succeed(());
+        if !is_delayed {
+            return self.drain();
+        }
+        // Each loop keeps the time, since any one of them may be stuck.
+        for event_loop in &self.rota.loops {
+            let this = self.clone();
+            if event_loop.execute_after(timeout / 2, move || this.drain()).is_err() {
+                self.drain();
+            }
+        }
+    }
+
+    /// Has the loops close their listeners and channels, unless they have been told to.
+    fn drain(&self) {
+        let mut state = self.state.lock();
+        let (Some(drain), deadline) = (state.drain.take(), state.deadline) else { return };
+        drop(state);
+        drain.succeed(());
         for event_loop in &self.rota.loops {
             event_loop.inbox().set_shutdown_deadline(deadline);
             event_loop.inbox().push(|| Local::of_task().announce_shutdown());
@@ -87,7 +114,7 @@ impl Lifecycle {
     }
 
     /// Counts a loop out. The last one waits for the group's other threads, and ends the group.
-    pub(super) fn loop_ended(&self, outcome: Result<()>) {
+    pub(super) fn loop_ended(self: &Arc<Self>, outcome: Result<()>) {
         if platform::is_killed() {
             return;
         }
@@ -127,6 +154,42 @@ impl Lifecycle {
     }
 }
 
+/// Keeps a group serving after it has been asked to shut down, until this is dropped; see
+/// [`EventLoopGroup::delay_shutdown`](crate::EventLoopGroup::delay_shutdown).
+#[derive(Debug)]
+#[must_use = "the delay ends when this is dropped"]
+pub struct ShutdownDelay {
+    lifecycle: Weak<Lifecycle>,
+    requested: Promise<()>,
+}
+
+impl ShutdownDelay {
+    pub(super) fn new(lifecycle: &Arc<Lifecycle>) -> Self {
+        lifecycle.state.lock().delays += 1;
+        Self { lifecycle: Arc::downgrade(lifecycle), requested: lifecycle.requested.clone() }
+    }
+
+    /// Succeeds when the group is asked to shut down.
+    pub fn requested(&self) -> Promise<()> {
+        self.requested.clone()
+    }
+}
+
+impl Drop for ShutdownDelay {
+    fn drop(&mut self) {
+        let Some(lifecycle) = self.lifecycle.upgrade().filter(|_| !platform::is_killed()) else {
+            return;
+        };
+        let mut state = lifecycle.state.lock();
+        state.delays -= 1;
+        let is_due = state.delays == 0 && state.begin.is_none();
+        drop(state);
+        if is_due {
+            lifecycle.drain();
+        }
+    }
+}
+
 /// Frees the listeners of a killed host's group, and the tasks of a loop that was killed before its
 /// first turn. Both may well hold a handle to that group.
 struct ReleaseIfKilled(Arc<Lifecycle>, EventLoop);
@@ -137,7 +200,7 @@ impl Drop for ReleaseIfKilled {
             self.1.inbox().close();
             self.1.inbox().take(&mut TaskList::default());
             let mut state = self.0.state.lock();
-            let _completers = (state.begin.take(), state.end.take());
+            let _completers = (state.begin.take(), state.drain.take(), state.end.take());
             drop(state);
         }
     }

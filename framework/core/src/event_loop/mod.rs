@@ -20,6 +20,7 @@ pub(crate) use drivers::{Call, Driver, Key, Life};
 pub(crate) use futures::{FutureKey, contained};
 pub(crate) use group::Rota;
 pub use group::{EventLoopGroup, GroupBuilder};
+pub use lifecycle::ShutdownDelay;
 pub(crate) use local::Local;
 pub(crate) use runner::Runner;
 pub(crate) use timers::Period;

@@ -298,3 +298,26 @@ fn main_waits_for_a_shutdown_though_its_handlers_hold_clients_of_the_group(
     peer.expect_last("owed");
     Ok(())
 }
+
+#[apply(on_both)]
+fn a_delayed_shutdown_goes_on_accepting_until_the_last_delay_is_dropped() -> Result<()> {
+    let group = EventLoopGroup::builder().threads(2).shutdown_timeout(PATIENCE * 4).build()?;
+    let server = Server::builder(&group).pipeline(|p| p).bind(LOOPBACK).wait()?;
+    let (first, second) = (group.delay_shutdown(), group.delay_shutdown());
+    let terminated = group.shutdown();
+    first.requested().wait()?;
+    drop(first);
+    let peer = Peer::connect(server.local_addr())?;
+    eventually("it accepts", || server.connections() == 1);
+    drop((peer, second));
+    terminated.wait()
+}
+
+#[tickwire_sim::test]
+fn a_delay_gets_half_of_the_shutdowns_time(sim: &Sim) -> Result<()> {
+    let group = EventLoopGroup::new(2)?;
+    let _delay = group.delay_shutdown();
+    group.shutdown_within(secs(10)).wait()?;
+    assert_eq!(sim.elapsed().as_secs(), 5);
+    Ok(())
+}
