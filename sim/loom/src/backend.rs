@@ -192,6 +192,10 @@ impl Network for Loom {
         Err(io::ErrorKind::Unsupported.into())
     }
 
+    fn interface_addresses(&self) -> io::Result<Vec<IpAddr>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     fn resolve(&self, _: &str) -> io::Result<Vec<IpAddr>> {
         Err(io::ErrorKind::Unsupported.into())
     }

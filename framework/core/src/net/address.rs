@@ -28,6 +28,17 @@ pub fn resolve(address: impl Into<Address>) -> Result<Vec<SocketAddr>> {
     address.resolve()
 }
 
+/// This host's addresses that other hosts may be able to reach, in the system's order: those of
+/// the interfaces that are up, less loopback and link-local ones. There may be none.
+pub fn own_addresses() -> Result<Vec<IpAddr>> {
+    let mut addresses = platform::current().network.interface_addresses()?;
+    addresses.retain(|address| match address {
+        IpAddr::V4(ip) => !ip.is_loopback() && !ip.is_link_local(),
+        IpAddr::V6(ip) => !ip.is_loopback() && !ip.is_unicast_link_local(),
+    });
+    Ok(addresses)
+}
+
 impl Address {
     /// The host name, unless it is numeric.
     pub fn host_name(&self) -> Option<&str> {

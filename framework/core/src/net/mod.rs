@@ -21,7 +21,7 @@ mod udp;
 
 pub use std::net::Shutdown;
 
-pub use address::{Address, resolve};
+pub use address::{Address, own_addresses, resolve};
 pub use listener::TcpListener;
 pub(crate) use opening::{connect_progress, first_that_works, listen};
 pub use stream::TcpStream;

@@ -27,6 +27,9 @@ pub trait Network: Sync {
 
     /// The addresses of `host`, best first. It blocks.
     fn resolve(&self, host: &str) -> io::Result<Vec<IpAddr>>;
+
+    /// The addresses of the interfaces that are up, in the system's order.
+    fn interface_addresses(&self) -> io::Result<Vec<IpAddr>>;
 }
 
 /// One way through a socket.

@@ -67,7 +67,7 @@ impl<T: Send + 'static> Completer<T> {
     }
 
     /// Joins `waiters`. Cancelled ones are dropped when the list is full, so it grows only with the live.
-    pub(crate) fn wait_among(self, waiters: &mut Vec<Self>) {
+    pub fn wait_among(self, waiters: &mut Vec<Self>) {
         if waiters.len() == waiters.capacity() {
             waiters.retain(|waiter| !waiter.is_cancelled());
             // Or a list that is nearly full of live waiters would be searched at every call.

@@ -77,6 +77,11 @@ impl Network for Os {
         Ok(Box::new(udp::bind(address, options)?))
     }
 
+    fn interface_addresses(&self) -> io::Result<Vec<IpAddr>> {
+        let interfaces = if_addrs::get_if_addrs()?;
+        Ok(interfaces.iter().filter(|it| it.is_oper_up()).map(|it| it.ip()).collect())
+    }
+
     fn resolve(&self, host: &str) -> io::Result<Vec<IpAddr>> {
         Ok((host, 0).to_socket_addrs()?.map(|address| address.ip()).collect())
     }

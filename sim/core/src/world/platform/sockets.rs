@@ -17,7 +17,7 @@ use super::{Simulated, when};
 use crate::world::poller::{self, PollerKey, bad_descriptor};
 use crate::world::tcp::{EndKey, ListenerKey};
 use crate::world::threads::blocking;
-use crate::world::{NEVER, RunId, World, nanos, with};
+use crate::world::{NEVER, RunId, World, names, nanos, with};
 
 /// Makes a system call: another thread may run first, and a killed process has no descriptors.
 #[inline(always)]
@@ -93,6 +93,11 @@ impl Network for Simulated {
         options: &UdpOptions,
     ) -> io::Result<Box<dyn DatagramSocket>> {
         super::datagrams::bind(address, options)
+    }
+
+    fn interface_addresses(&self) -> io::Result<Vec<IpAddr>> {
+        let host = with(|world| world.scheduler.running_host);
+        Ok(vec![names::v4_address(host), names::v6_address(host)])
     }
 
     fn resolve(&self, host: &str) -> io::Result<Vec<IpAddr>> {
