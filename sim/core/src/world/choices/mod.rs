@@ -19,7 +19,9 @@ use serde::{Deserialize, Serialize};
 pub(crate) use dice::{Dice, Odds};
 pub use record::Record;
 pub(crate) use record::{Anchor, Counter, Spot, Stream};
-pub(crate) use story::{By, Input, Story, What};
+#[cfg(feature = "proptest")]
+pub(crate) use story::Input;
+pub(crate) use story::{By, Story, What};
 pub use text::ParseRecordError;
 
 use super::Time;
