@@ -120,7 +120,7 @@ impl Family {
 
 /// The faults that [`Sim::chaos`](crate::Sim::chaos) may draw from the seed.
 ///
-/// Each seed turns about half of the allowed families on, and draws when, where and for how long
+/// Each seed turns some of the allowed families on, and draws when, where and for how long
 /// each strikes, mostly just after traffic. The default allows every family that a process lives
 /// through, except those that make its own calls fail: [`Family::Descriptors`],
 /// [`Family::FullDisk`] and [`Family::DiskError`]; and those whose harm can outlast the calm by
@@ -188,8 +188,7 @@ impl Chaos {
         self
     }
 
-    /// Bounds how long any one fault lasts. By default, one in 16 may last until the calm, and the
-    /// others up to 10 s.
+    /// Bounds how long any one fault lasts. By default most last up to 10 s, and some until the calm.
     pub fn longest_outage(mut self, duration: Duration) -> Self {
         self.longest_outage = duration;
         self

@@ -1,6 +1,7 @@
 //! Code that knows nothing of Tickwire: what is simulated all the same, and what is refused.
 
 use std::collections::{BTreeSet, HashSet};
+use std::io::{IoSlice, Write};
 use std::net::{TcpListener, ToSocketAddrs, UdpSocket};
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -269,6 +270,9 @@ fn a_socket_pair_or_a_socket_from_before_the_run_is_refused() {
     is_refused(|| drop(SOCKET.send(b"x")), "tickwire::net");
     is_refused(|| drop(SOCKET.recv_from(&mut [0])), "tickwire::net");
     is_refused(|| drop(UnixStream::pair()), "tickwire::net");
+    static PAIR: LazyLock<(UnixStream, UnixStream)> = LazyLock::new(|| UnixStream::pair().unwrap());
+    LazyLock::force(&PAIR);
+    is_refused(|| drop((&PAIR.0).write_vectored(&[IoSlice::new(b"x")])), "tickwire::net");
 }
 
 #[test]

@@ -7,12 +7,12 @@
 //! waits in one is abandoned.
 
 use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int, c_long, c_uint, c_void};
+use std::ffi::{CStr, c_int, c_long, c_uint, c_void};
 use std::sync::Once;
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::time::Duration;
 
-use libc::{clockid_t, sockaddr, socklen_t, timespec};
+use libc::{clockid_t, timespec};
 use tickwire::platform::Wait;
 
 use super::futex;
@@ -33,8 +33,10 @@ macro_rules! forward {
     }};
 }
 
+pub(super) use forward;
+
 /// Takes no lock, since locks call these functions.
-fn next(cache: &AtomicPtr<c_void>, name: &CStr) -> *mut c_void {
+pub(super) fn next(cache: &AtomicPtr<c_void>, name: &CStr) -> *mut c_void {
     let mut function = cache.load(Ordering::Relaxed);
     if function.is_null() {
         // SAFETY: the name ends in NUL.
@@ -52,7 +54,7 @@ thread_local! {
 
 /// Whether this call is the simulator's to answer.
 #[inline]
-fn is_ours() -> bool {
+pub(super) fn is_ours() -> bool {
     REACHED.set(true);
     threads::is_simulated() && try_with(|_| ()).is_some()
 }
@@ -217,79 +219,4 @@ unsafe extern "C" fn syscall(
         }
         _ => kernel(number, [a, b, c, d, e, f]),
     }
-}
-
-type ThreadMain = extern "C" fn(*mut c_void) -> *mut c_void;
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn pthread_create(
-    thread: *mut libc::pthread_t,
-    attributes: *const libc::pthread_attr_t,
-    main: ThreadMain,
-    argument: *mut c_void,
-) -> c_int {
-    if !is_ours() {
-        return forward!(c"pthread_create", thread, attributes, main, argument);
-    }
-    with(|world| world.refuse("a real thread cannot be simulated", "Use tickwire::thread::spawn."));
-    libc::EPERM
-}
-
-/// Defines functions that fail a run that calls them.
-macro_rules! refused {
-    ($what:literal, $advice:literal, $(
-        $symbol:literal fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty;
-    )*) => {$(
-        #[unsafe(no_mangle)]
-        unsafe extern "C" fn $name($($argument: $type),*) -> $result {
-            if !is_ours() {
-                return forward!($symbol $(, $argument)*);
-            }
-            with(|world| world.refuse($what, $advice));
-            fail_with(libc::EPERM) as $result
-        }
-    )*};
-}
-
-// A socket may have been opened before the run, so its use is refused too.
-refused! {
-    "a real socket cannot be simulated", "Use tickwire::net, or a channel.",
-    c"socket" fn socket(domain: c_int, kind: c_int, protocol: c_int) -> c_int;
-    c"socketpair" fn socketpair(domain: c_int, kind: c_int, protocol: c_int, pair: *mut c_int) -> c_int;
-    c"accept4" fn accept4(socket: c_int, from: *mut sockaddr, room: *mut socklen_t, flags: c_int) -> c_int;
-    c"send" fn send(socket: c_int, bytes: *const c_void, count: usize, flags: c_int) -> isize;
-    c"recv" fn recv(socket: c_int, bytes: *mut c_void, count: usize, flags: c_int) -> isize;
-    c"sendto" fn sendto(
-        socket: c_int, bytes: *const c_void, count: usize, flags: c_int,
-        to: *const sockaddr, length: socklen_t
-    ) -> isize;
-    c"recvfrom" fn recvfrom(
-        socket: c_int, bytes: *mut c_void, count: usize, flags: c_int,
-        from: *mut sockaddr, room: *mut socklen_t
-    ) -> isize;
-}
-
-// It would wait in real time for a deadline on a clock that stands still, and so for ever.
-refused! {
-    "a real poller, such as a tokio runtime's, cannot be simulated", "Use tickwire::EventLoopGroup.",
-    c"epoll_create1" fn epoll_create1(flags: c_int) -> c_int;
-    c"epoll_wait" fn epoll_wait(
-        poller: c_int, events: *mut libc::epoll_event, most: c_int, timeout: c_int
-    ) -> c_int;
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn getaddrinfo(
-    name: *const c_char,
-    service: *const c_char,
-    hints: *const libc::addrinfo,
-    found: *mut *mut libc::addrinfo,
-) -> c_int {
-    if !is_ours() {
-        return forward!(c"getaddrinfo", name, service, hints, found);
-    }
-    with(|world| {
-        world.refuse("a real name look-up cannot be simulated", "Use tickwire::net::resolve.")
-    });
-    libc::EAI_FAIL
 }

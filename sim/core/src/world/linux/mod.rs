@@ -9,6 +9,8 @@ mod interpose;
 mod last_words;
 mod os_thread;
 mod place;
+#[cfg(interpose)]
+mod refusals;
 mod watchdog;
 
 use std::sync::Once;
