@@ -7,11 +7,11 @@
 //! The service is `sim/suite/src/dictation.rs`. Both worlds call its `serve` and `dictate`.
 
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use clap::Parser;
 use tickwire::{Error, Result, thread};
-use tickwire_sim::{Chaos, EventKind, Fault, Simulation};
+use tickwire_sim::{Chaos, Family, Record, Simulation};
 use tickwire_suite::dictation::{Build, dictate, serve};
 
 const SEEDS: u64 = 1000;
@@ -23,17 +23,17 @@ const AUTHORS: [(&str, &str); 3] = [
 ];
 
 /// Runs a small service over loopback, then through simulated crashes and partitions, and then
-/// finds a planted bug.
+/// finds and shrinks a planted bug.
 #[derive(Parser)]
 struct Args {
-    /// Instead, print the whole timeline of this seed, with the bug switched on
+    /// Instead, print the whole timeline of this seed or record, with the bug switched on
     #[arg(long)]
-    replay: Option<u64>,
+    replay: Option<Record>,
 }
 
 fn main() -> ExitCode {
     let outcome = match Args::parse().replay {
-        Some(seed) => replay(seed),
+        Some(record) => replay(&record),
         None => on_real_sockets().and_then(|()| in_the_simulator()).and_then(|()| with_a_bug()),
     };
     match outcome {
@@ -87,28 +87,17 @@ fn a_bad_minute() -> Chaos {
 
 fn in_the_simulator() -> Result<()> {
     println!("\n2. In the simulator: the same functions, in {SEEDS} worlds where things break.\n");
-    let (simulation, start) = (simulation(Build::Correct, a_bad_minute()), Instant::now());
-    let (mut crashes, mut partitions, mut resets, mut simulated) = (0, 0, 0, Duration::ZERO);
-    for seed in 0..SEEDS {
-        let run = simulation.record(seed);
-        run.result.map_err(Error::other)?;
-        simulated += run.elapsed;
-        for event in run.trace.iter().flat_map(|trace| trace.events()) {
-            let EventKind::Fault(fault) = event.kind else { continue };
-            match fault {
-                Fault::Kill(_) | Fault::PowerCut(_) => crashes += 1,
-                Fault::Partition(..) | Fault::PartitionOneWay(..) | Fault::Isolate(_) => {
-                    partitions += 1
-                }
-                Fault::Reset(..) => resets += 1,
-                _ => {}
-            }
-        }
+    let mut sweep = simulation(Build::Correct, a_bad_minute()).sweep(0..SEEDS);
+    if let Some(failure) = sweep.failure.take() {
+        return Err(Error::other(failure));
     }
-    println!("   {crashes} crashes, {partitions} partitions and {resets} resets");
-    println!("   {} simulated minutes in {:.1?}", simulated.as_secs() / 60, start.elapsed());
-    println!("   every sentence arrived intact on all {SEEDS} seeds");
-    ensure(crashes > 0 && partitions > 0, "the sweep met no crash, or no partition")
+    let [kills, cuts, partitions, resets] =
+        [Family::Kill, Family::PowerCut, Family::Partition, Family::Reset]
+            .map(|family| sweep.faults(family));
+    println!("   {kills} kills, {cuts} power cuts, {partitions} partitions and {resets} resets");
+    println!("   {} simulated minutes in {:.1?}", sweep.elapsed.as_secs() / 60, sweep.took);
+    println!("   every sentence arrived intact on all {} seeds", sweep.passed);
+    ensure(kills > 0 && partitions > 0, "the sweep met no crash, or no partition")
 }
 
 fn with_a_bug() -> Result<()> {
@@ -119,23 +108,30 @@ fn with_a_bug() -> Result<()> {
 
     let simulation = simulation(Build::WithPlantedBug, a_bad_minute());
     let sweep = simulation.sweep(0..SEEDS);
-    let mut failure = sweep.failure.ok_or_else(|| Error::other("no seed found the bug"))?;
+    let found = sweep.failure.ok_or_else(|| Error::other("no seed found the bug"))?;
+    let mut failure = simulation.shrink(&found);
     ensure(failure.message.contains("but the server wrote"), &failure.to_string())?;
-    let again = simulation.run(failure.seed).result;
-    ensure(again.as_ref() == Err(&failure), "the seed did not fail again in the same way")?;
-    println!("   with faults, seed {} finds it, and finds it again on every run:\n", failure.seed);
+    let again = simulation.replay(&failure.record);
+    let is_alike = again
+        .result
+        .as_ref()
+        .is_err_and(|again| (again.at, &again.message) == (failure.at, &failure.message));
+    ensure(is_alike, "the shrunk run did not fail again in the same way")?;
+    println!(
+        "   with faults, seed {} finds it. This is the report that a test would give:\n",
+        failure.seed
+    );
 
     failure.replay =
-        Some(format!("cargo run --release --example tour -- --replay {}", failure.seed));
+        Some(format!("cargo run --release --example tour -- --replay {}", failure.record));
     failure.to_string().lines().for_each(|line| println!("   | {line}"));
-    println!(
-        "\nThe report above is the one that the tour was meant to produce. All three stages passed."
-    );
+    let page = again.save(&std::env::current_exe()?.with_file_name("tour-timeline"))?;
+    println!("\nAll three stages passed. The timeline of that failure is {}", page.display());
     Ok(())
 }
 
-fn replay(seed: u64) -> Result<()> {
-    let run = simulation(Build::WithPlantedBug, a_bad_minute()).record(seed);
+fn replay(record: &Record) -> Result<()> {
+    let run = simulation(Build::WithPlantedBug, a_bad_minute()).replay(record);
     print!("{}", run.trace.unwrap_or_default());
     run.result.map_err(|failure| Error::other(failure.message))
 }
