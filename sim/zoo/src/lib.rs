@@ -23,6 +23,11 @@ pub struct Bug {
     pub symptom: &'static str,
 }
 
+/// Runs one of the programs, as the run's first draw picks, with its fix.
+pub fn any_fix(sim: &Sim) -> Result<()> {
+    (BUGS[sim.random(0..BUGS.len() as u64) as usize].run)(sim, true)
+}
+
 impl Bug {
     /// The program with its bug, or with the fix.
     pub fn simulation(self, fixed: bool) -> Simulation {

@@ -29,9 +29,7 @@ fn each_bug_is_soon_found_and_shrinks_to_a_few_causes() {
     assert!(seeds_to_find[BUGS.len() / 2] <= 20, "{seeds_to_find:?}");
 }
 
-#[test]
-fn each_fix_passes() {
-    for bug in BUGS {
-        assert_eq!(bug.simulation(true).sweep(0..50).unwrap().passed, 50);
-    }
+#[tickwire_sim::test(seeds = 700)]
+fn each_fix_passes(sim: &tickwire_sim::Sim) -> tickwire::Result<()> {
+    tickwire_zoo::any_fix(sim)
 }
