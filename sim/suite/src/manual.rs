@@ -8,6 +8,8 @@ macro_rules! pages {
 }
 
 pages! {
+    exploring: "exploring.md",
+    simulation: "simulation.md",
     pipelines: "pipelines.md",
     promises_and_tasks: "promises-and-tasks.md",
     timelines: "timelines.md",
