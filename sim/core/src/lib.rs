@@ -17,11 +17,14 @@
 //!
 //! Tests use [`#[tickwire_sim::test]`](test), which sweeps many seeds.
 
+mod check;
 mod handle;
 mod harness;
 mod views;
 mod world;
 
+#[cfg(feature = "linearizability")]
+pub use check::{Call, History, Model};
 pub use handle::{ClientHandle, Sim};
 pub use harness::{Failure, Run, Shrinking, Simulation, Sweep, TestName};
 #[cfg(feature = "proptest")]

@@ -205,7 +205,7 @@ impl Sim {
     }
 
     #[track_caller]
-    fn ask<T>(&self, visit: impl FnOnce(&mut World) -> Result<T, String>) -> T {
+    pub(crate) fn ask<T>(&self, visit: impl FnOnce(&mut World) -> Result<T, String>) -> T {
         match self.0.with(visit) {
             Some(Ok(value)) => value,
             Some(Err(message)) => panic!("{message}"),
@@ -215,7 +215,7 @@ impl Sim {
 
     /// Changes the world, unless the caller has been killed. The change itself may kill it.
     #[track_caller]
-    fn change(&self, visit: impl FnOnce(&mut World) -> Result<(), String>) {
+    pub(crate) fn change(&self, visit: impl FnOnce(&mut World) -> Result<(), String>) {
         let killed = self.ask(|world| {
             if world.running().killed {
                 return Ok(false);

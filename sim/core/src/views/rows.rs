@@ -161,7 +161,7 @@ fn kind(event: &Event) -> &'static str {
     use crate::Fault::{Kill, Pause, PowerCut};
     match event.kind {
         Fault(Kill(_) | PowerCut(_) | Pause(_)) => "halt",
-        Fault(_) => "fault",
+        Fault(_) | Buggified => "fault",
         Calm => "repair",
         Preempted => "preemption",
         Panicked | Broken { .. } => "error",

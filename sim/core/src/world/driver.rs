@@ -47,6 +47,7 @@ pub(crate) fn run(plan: Plan, test: impl FnOnce() -> tickwire::Result<()> + 'sta
     world.add_host("test", None).expect("the first name is free");
     world.start_process(HostId::TEST, move || {
         let result = test();
+        super::threads::watch::look();
         with(|world| match result.as_ref() {
             Ok(()) => world.end(None),
             Err(error) => world.fail(Cause::Error, format!("the test returned an error: {error}")),

@@ -170,6 +170,7 @@ impl World {
         self.emit(id, EventKind::Started);
         self.spawn_on(id, "main", move || {
             let outcome = panic::catch_unwind(AssertUnwindSafe(main));
+            super::threads::watch::look();
             let problem = match &outcome {
                 Ok(Ok(())) => None,
                 Ok(Err(error)) => {
@@ -254,6 +255,7 @@ impl World {
     pub(super) fn bury_mains(&mut self) {
         let remains: Vec<_> =
             self.hosts.iter_mut().map(|host| (host.main.take(), host.termination.take())).collect();
-        self.spawn_on(HostId::TEST, "cleanup", move || drop(remains));
+        let watchers = std::mem::take(&mut self.scheduler.watch).watchers;
+        self.spawn_on(HostId::TEST, "cleanup", move || drop((remains, watchers)));
     }
 }

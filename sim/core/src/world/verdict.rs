@@ -20,6 +20,8 @@ pub enum Cause {
     Panic,
     /// The test, a host, or a client that nobody waited for returned an error.
     Error,
+    /// An invariant, an `eventually` or the check of a history failed.
+    Check,
     /// Every thread was waiting, and nothing was going to wake one.
     Deadlock,
     /// The run used up its simulated time.

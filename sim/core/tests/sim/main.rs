@@ -1,6 +1,7 @@
 //! The simulator's own tests, in one binary so that they link once.
 
 mod chaos;
+mod conditions;
 mod disk;
 mod hosts;
 mod keeping;

@@ -108,6 +108,10 @@ impl Spawner for Simulated {
 
     fn unparker(&self) -> Waker {
         with(|world| {
+            // A watcher never waits, and must not have the thread that it runs on woken.
+            if world.scheduler.watch.is_looking {
+                return Waker::noop().clone();
+            }
             let handle = ThreadHandle(world.id, world.scheduler.running);
             world.running_mut().unparker.get_or_insert_with(|| Arc::new(handle).into()).clone()
         })

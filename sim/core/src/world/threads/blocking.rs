@@ -5,6 +5,7 @@ use std::panic;
 use tickwire::platform::Wait;
 
 use super::fiber::{self, Turn};
+use super::watch;
 use crate::world::{NEVER, Time, World, with};
 
 /// A killed thread that calls the platform this often is in a loop that it will never leave.
@@ -35,6 +36,11 @@ pub(in crate::world) fn give_way(preemptible: bool) {
 /// Switches if the schedule says so, and says whether the thread has just been killed.
 #[inline(always)]
 fn is_killed_giving_way(preemptible: bool) -> bool {
+    if with(|world| world.scheduler.watch.mask != 0)
+        && let Some(killed) = watch::at_step(preemptible)
+    {
+        return killed;
+    }
     let (was_dying, switch, dying) = with(|world| {
         let was_dying = world.scheduler.dying;
         (was_dying, !was_dying && world.should_switch(preemptible), world.scheduler.dying)
@@ -51,7 +57,7 @@ pub(in crate::world) fn yield_now() {
     let dying = with(|world| world.scheduler.dying);
     if dying {
         die();
-    } else if !with(|world| world.is_unwinding()) {
+    } else if !with(|world| world.is_unwinding() || world.scheduler.watch.is_looking) {
         with(|world| {
             world.scheduler.fall_behind();
             world.requeue_running();
@@ -117,6 +123,9 @@ pub(in crate::world) fn park(deadline: Time, wait: Wait) {
 
 /// A killed thread's destructors need their locks, so it waits for the holder like any other.
 pub(in crate::world) fn park_for_lock(wait: Wait) {
+    if with(|world| world.scheduler.watch.is_looking) {
+        watch::skip_turn();
+    }
     if !with(|world| world.scheduler.dying) {
         return park(NEVER, wait);
     }

@@ -106,6 +106,7 @@ impl World {
 fn live(body: impl FnOnce(), killed: bool) {
     // The panic hook has dealt with any panic, and a kill ends here.
     contain(|| if killed { drop(body) } else { body() });
+    super::watch::look();
     contain(|| ThreadState::default().swap());
     contain(|| drop(with(|world| world.running_mut().process.take())));
     // Those destructors may have made the thread new storage.

@@ -8,6 +8,7 @@ mod fiber;
 mod life;
 mod schedule;
 mod strategy;
+pub(crate) mod watch;
 
 use std::collections::VecDeque;
 use std::path::Path;
@@ -84,6 +85,7 @@ pub(crate) struct Scheduler {
     strategy: Strategy,
     /// Calls to the platform so far.
     pub(super) steps: u64,
+    pub(super) watch: watch::Watch,
     /// The step at which the running thread next leaves the fast path.
     next_check: u64,
     next_review: u64,
@@ -108,6 +110,7 @@ impl Scheduler {
             spawned: 0,
             strategy: Strategy::new(choices),
             steps: 0,
+            watch: watch::Watch::default(),
             next_check: 0,
             next_review: 0,
             last_idle: 0,
@@ -180,6 +183,9 @@ impl World {
     /// Marks the running thread as waiting. It must then call [`blocking::suspend`].
     #[inline]
     pub(super) fn block(&mut self, deadline: Time, wait: Wait) {
+        if self.scheduler.watch.is_looking {
+            self.refuse_wait(wait);
+        }
         let (key, unwinding) = (self.scheduler.running, self.note_unwind());
         let thread = &mut self.scheduler.threads[key];
         thread.state = State::Blocked(wait);

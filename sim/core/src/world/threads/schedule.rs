@@ -72,7 +72,7 @@ impl World {
     #[inline(always)]
     pub(in crate::world) fn step(&mut self) -> bool {
         self.scheduler.steps += 1;
-        self.scheduler.steps >= self.scheduler.next_check
+        self.scheduler.steps | self.scheduler.watch.mask >= self.scheduler.next_check
     }
 
     /// As [`Self::step`], at a point where another thread may run.
