@@ -56,7 +56,8 @@ fn complaint(script: impl Fn(&History<Register>) + Send + Sync + 'static) -> Opt
     let simulation = Simulation::new(move |sim| {
         let history = sim.history(Register(0)).search_limit(20_000);
         script(&history);
-        Ok(history.check())
+        history.check();
+        Ok(())
     });
     let failure = simulation.run(0).result.err()?;
     assert_eq!(failure.cause, Cause::Check, "{failure}");
@@ -167,7 +168,8 @@ fn the_verdict_is_that_of_trying_every_order() {
                 }
             }
             theirs.get_or_init(|| some_order_fits(&Register(0), &entries));
-            Ok(history.check())
+            history.check();
+            Ok(())
         });
         let passed = simulation.record(seed).result.is_ok();
         assert_eq!(Some(&passed), expected.get(), "seed {seed}");
@@ -221,7 +223,8 @@ fn counters(sim: &Sim, retries: bool) -> Result<()> {
     }
     sim.chaos(Chaos::default().crash(["a", "b", "c"]));
     thread::sleep(5 * SECOND);
-    Ok(history.check())
+    history.check();
+    Ok(())
 }
 
 #[tickwire_sim::test]

@@ -78,8 +78,13 @@ fn an_invariant_is_looked_at_at_once_and_when_a_host_or_the_test_ends() {
             let (seen, theirs) = (holds.clone(), holds.clone());
             sim.invariant("it holds", move || seen.get());
             holds.set(true);
-            sim.client("node", move || Ok(theirs.set(when != "host"))).wait()?;
-            Ok(holds.set(when != "test"))
+            sim.client("node", move || {
+                theirs.set(when != "host");
+                Ok(())
+            })
+            .wait()?;
+            holds.set(when != "test");
+            Ok(())
         });
         assert_eq!((failure.cause, &*failure.host), (Cause::Check, host), "{when}");
     }
@@ -103,7 +108,10 @@ fn an_assertion_in_an_invariant_gives_its_own_message() {
 #[test]
 fn a_condition_that_blocks_is_refused() {
     let sleeps = failure(|sim| {
-        sim.invariant("it sleeps", || thread::sleep(SECOND) == ());
+        sim.invariant("it sleeps", || {
+            thread::sleep(SECOND);
+            true
+        });
         Ok(())
     });
     assert!(sleeps.message.contains("It must not block"), "{sleeps}");
@@ -117,7 +125,8 @@ fn a_condition_that_meets_a_held_std_lock_names_the_way_out() {
         let seen = state.clone();
         sim.invariant("it holds", move || *seen.lock().unwrap());
         let _held = state.lock();
-        Ok(thread::sleep(SECOND))
+        thread::sleep(SECOND);
+        Ok(())
     });
     assert!(failure.message.contains("waits for a std lock"), "{failure}");
 }
