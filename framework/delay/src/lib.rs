@@ -36,6 +36,8 @@ mod queue;
 #[cfg(feature = "redis")]
 mod redis;
 mod refusal;
+#[cfg(any(feature = "redis", feature = "amqp"))]
+mod remote;
 mod store;
 mod task;
 mod worker;
@@ -45,6 +47,9 @@ pub use limits::{MAX_BATCH, MAX_BODY, MAX_NAME};
 pub use listing::{Cursor, Listed, Page, Requeued, State, Stats};
 pub use log::LogOptions;
 pub use queue::Queue;
+#[cfg(feature = "redis")]
+#[doc(hidden)] // for the fuzzer
+pub use redis::resp;
 pub use refusal::Refusal;
 pub use store::{Abilities, Store};
 pub use task::{Due, Put, Task};
