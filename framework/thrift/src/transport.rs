@@ -131,7 +131,8 @@ impl<Out> Messages<Out> {
             Transport::Buffered => self.scanner.scan(input)?.map(|length| 0..length),
         };
         let Some(Range { start, end }) = extent else { return Ok(None) };
-        let (header, body) = self.encoding.protocol.decode_header(&input[start..end])?;
+        let (header, body) = (self.encoding.protocol.decode_header(&input[start..end]))
+            .map_err(|error| error.context(format_args!("a frame of {} bytes", end - start)))?;
         let MessageHeader { name, kind, seqid } = header;
         let name_at = name.as_ptr().addr() - input.as_ptr().addr();
         let (name, body) = (name_at..name_at + name.len(), end - body.len());

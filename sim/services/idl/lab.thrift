@@ -11,7 +11,7 @@ service Lab {
     oneway void post(1: i64 token, 2: i32 millis),
     /** So many bytes. */
     binary fill(1: i32 length, 2: binary ballast),
-    /** The caller's address, and the name of the handler's thread. */
+    /** The caller's address, the name of the handler's thread, and who has logged in. */
     list<string> whereabouts(),
     /** Fails in the way named. */
     void misbehave(1: string how) throws (7: Denied denied),

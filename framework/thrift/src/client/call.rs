@@ -79,9 +79,10 @@ impl<T, E> Call<T, E> {
     /// Makes the call, and blocks until it has ended. On a loop that must not block, it fails and
     /// sends nothing.
     #[track_caller]
-    pub fn wait(mut self) -> Result<T, E> {
+    pub fn wait(self) -> Result<T, E> {
         if EventLoop::current().is_some() {
-            self.message = self.owner.engine.home.completed(Ok(())).wait().and(self.message);
+            // Where waiting is refused, that is so even for a promise that has finished.
+            self.owner.engine.home.completed(Ok(())).wait().map_err(Error::NotRun)?;
         }
         self.start().wait()
     }

@@ -40,6 +40,7 @@ pub(super) struct Job {
     tried: Vec<Address>,
     rounds: u64,
     losses: u32,
+    has_awaited_members: bool,
     last_failure: Option<(Address, tickwire::Error)>,
 }
 
@@ -58,12 +59,14 @@ pub(super) enum Ending {
     Withdrawn,
     /// The server could not be reached, or has said that the call will not run.
     Unserved(tickwire::Error),
-    /// Its connection was closing before it was written, which says nothing of the server.
+    /// Its connection ended before the server could read it, which says nothing of the server.
     Unwritten(tickwire::Error),
     /// The server has said that it cannot read this call, and nor would another.
     Rejected(tickwire::Error),
     /// It was written, and its connection has ended.
     Lost(tickwire::Error),
+    /// Its reply passes a limit, as it would again.
+    Oversized(tickwire::Error),
     Expired(Stage),
 }
 
@@ -128,6 +131,7 @@ impl Job {
             tried: Vec::new(),
             rounds: 0,
             losses: 0,
+            has_awaited_members: false,
             last_failure: None,
         });
         let message = catch_panic("a hook", hooks).flatten().and(message);
@@ -141,7 +145,7 @@ impl Job {
         promise
     }
 
-    fn route(self: Box<Self>, now: Instant) {
+    fn route(mut self: Box<Self>, now: Instant) {
         if now >= self.deadline {
             let cause = self.timed_out("a server");
             return self.give_up(cause, None);
@@ -149,8 +153,8 @@ impl Job {
         let balancer = &self.engine.balancer;
         match balancer.pick_except(&self.tried) {
             Ok(pick) => pick.state().clone().submit(Attempt { job: self, pick }),
-            // The first list may also have come since the pick.
-            Err(_) if self.rounds == 0 && self.tried.is_empty() && !balancer.is_ready() => {
+            Err(_) if !self.has_awaited_members && self.tried.is_empty() => {
+                self.has_awaited_members = true;
                 balancer.ready(self.deadline - now).finally(|ready| self.resume(ready));
             }
             Err(nobody) => self.pause(nobody, now),
@@ -259,6 +263,10 @@ impl Attempt {
                 } else {
                     job.give_up(cause, Some(server));
                 }
+            }
+            Ending::Oversized(cause) => {
+                job.losses += 1;
+                job.give_up(cause, Some(server));
             }
             Ending::Expired(stage) => {
                 let cause = job.timed_out(match stage {

@@ -155,6 +155,7 @@ impl Ledger {
         let in_flight = self.connections.remove(index).in_flight;
         let first = in_flight.iter().find(|sent| !sent.is_oneway()).map(|sent| sent.place);
         for sent in in_flight {
+            let is_next = first == Some(sent.place);
             let ending = match parting {
                 Parting::Farewell(cause) | Parting::Broken(cause) if sent.place >= written => {
                     Ending::Unwritten(cause.clone())
@@ -162,12 +163,10 @@ impl Ledger {
                 // A oneway call has no reply whether or not it has run.
                 Parting::Farewell(cause) if sent.is_oneway() => Ending::Lost(cause.clone()),
                 Parting::Farewell(cause) if cause.kind() == ErrorKind::CorruptFrame => {
-                    let ending = if first == Some(sent.place) {
-                        Ending::Rejected
-                    } else {
-                        Ending::Unwritten
-                    };
-                    ending(cause.clone())
+                    (if is_next { Ending::Rejected } else { Ending::Unwritten })(cause.clone())
+                }
+                Parting::Broken(cause) if is_next && cause.kind() == ErrorKind::FrameTooLong => {
+                    Ending::Oversized(cause.clone())
                 }
                 Parting::Farewell(cause) => {
                     sometimes!("a Thrift call crosses its server's farewell");

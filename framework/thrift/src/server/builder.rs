@@ -160,6 +160,7 @@ impl ServerBuilder {
         let router = Arc::new(Router::new(self.services, self.hooks, encoding)?);
         let groups = self.plan.start(router.has_plain_handlers(), self.shutdown_timeout)?;
         let dispatcher = Arc::new(Dispatcher {
+            blocks_connections: groups.one_connection_per_loop && router.has_plain_handlers(),
             router,
             workers: groups.workers.as_ref().map(Workers::new),
             concurrent_calls,

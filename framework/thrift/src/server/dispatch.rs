@@ -22,6 +22,8 @@ const TURN: Duration = Duration::from_millis(1);
 pub(super) struct Dispatcher {
     pub(super) router: Arc<Router>,
     pub(super) workers: Option<Arc<Workers>>,
+    /// Whether handlers may block the threads that serve connections.
+    pub(super) blocks_connections: bool,
     pub(super) concurrent_calls: usize,
     pub(super) max_calls: usize,
     pub(super) in_progress: AtomicUsize,

@@ -41,7 +41,7 @@ pub(super) struct Groups {
     pub(super) io: EventLoopGroup,
     pub(super) acceptor: Option<EventLoopGroup>,
     pub(super) workers: Option<EventLoopGroup>,
-    one_connection_per_loop: bool,
+    pub(super) one_connection_per_loop: bool,
 }
 
 impl Model {

@@ -60,12 +60,21 @@ impl Session {
         {
             let turn = self.first_turn + self.running.len() as u64;
             match self.dispatcher.start(&mut self.waiting, channel, turn) {
-                Poll::Ready(Some(reply)) if self.running.is_empty() => ctx.send(reply),
+                Poll::Ready(Some(reply)) if self.running.is_empty() => self.reply(ctx, reply),
                 Poll::Ready(None) => {}
                 later => self.running.push_back(later),
             }
         }
         self.regulate(ctx)
+    }
+
+    #[inline]
+    fn reply(&self, ctx: &mut Context<Self>, reply: Vec<u8>) {
+        ctx.send(reply);
+        if self.dispatcher.blocks_connections {
+            // The next handler could keep it from the socket for any time.
+            ctx.flush();
+        }
     }
 
     fn regulate(&mut self, ctx: &mut Context<Self>) -> Result<()> {
@@ -107,14 +116,10 @@ impl Session {
         while let Some(done) = self.running.pop_front_if(|call| call.is_ready()) {
             self.first_turn += 1;
             if let Poll::Ready(Some(reply)) = done {
-                ctx.send(reply);
+                self.reply(ctx, reply);
             }
         }
         unstarted.into_iter().rev().for_each(|call| self.waiting.push_front(call));
-        if self.dispatcher.workers.is_none() && !self.waiting.is_empty() {
-            // The next handler runs on this thread, and may keep it.
-            ctx.flush();
-        }
         self.advance(ctx)
     }
 }
