@@ -11,7 +11,7 @@ use crate::channel::{Endpoints, Role, Socket};
 use crate::event_loop::{Call, Driver, Key, Life, Local, Rota};
 use crate::platform::{Listener, Readiness, Stream};
 use crate::sync::Mutex;
-use crate::sync::atomic::{AtomicUsize, Ordering};
+use crate::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use crate::time::{Instant, WheelKey};
 use crate::{Completer, EventLoop, EventLoopGroup, ListenerId, Promise, Result, net, platform};
 
@@ -40,6 +40,7 @@ pub(super) struct Listening {
     boss: EventLoop,
     key: Key,
     connections: AtomicUsize,
+    paused: AtomicBool,
     /// The indices of the loops that have no connection, if each is to have only one.
     vacant: Option<Mutex<Vec<usize>>>,
 }
@@ -69,6 +70,12 @@ impl Listening {
 
     pub(super) fn close_after_backlog(&self) {
         self.call(|| Call::Tagged(LAST_CALL));
+    }
+
+    pub(super) fn set_paused(&self, paused: bool) {
+        if self.paused.swap(paused, Ordering::Relaxed) && !paused {
+            self.call(|| Call::Ready(Readiness::NONE));
+        }
     }
 
     fn call(&self, call: fn() -> Call<'static>) {
@@ -114,7 +121,9 @@ impl Acceptor {
             let (boss, connections) = (local.event_loop.clone(), AtomicUsize::new(0));
             let vacant =
                 one_per_loop.then(|| Mutex::new((0..workers.loops().len()).rev().collect()));
-            let listening = Arc::new(Listening { address, closed, boss, key, connections, vacant });
+            let paused = AtomicBool::new(false);
+            let listening =
+                Arc::new(Listening { address, closed, boss, key, connections, paused, vacant });
             let (stopping, server) = (workers.shutting_down(), listening.clone());
             let listener_id = stopping.listen(move |_| server.close());
             let acceptor = Self {
@@ -136,9 +145,9 @@ impl Acceptor {
 
     fn accept(&mut self) {
         for _ in 0..ACCEPTS_PER_TURN {
-            // The seat that is freed next calls again.
+            // The seat that is freed next calls again, as does the end of a pause.
             let is_full = self.listening.vacant.as_ref().is_some_and(|v| v.lock().is_empty());
-            if is_full || !self.accept_one() {
+            if is_full || self.listening.paused.load(Ordering::Relaxed) || !self.accept_one() {
                 return;
             }
         }

@@ -81,6 +81,17 @@ impl Server {
         self.listening.connections()
     }
 
+    /// Leaves further connections in the backlog, until [`resume_accepting`](Self::resume_accepting).
+    /// Those that are on their way to a worker still arrive.
+    pub fn pause_accepting(&self) {
+        self.listening.set_paused(true);
+    }
+
+    /// Accepts again, starting with the backlog.
+    pub fn resume_accepting(&self) {
+        self.listening.set_paused(false);
+    }
+
     /// Stops listening, and returns [`closed`](Self::closed). Its connections stay open.
     pub fn close(&self) -> Promise<()> {
         self.listening.close();
