@@ -16,7 +16,7 @@
 use std::future::poll_fn;
 use std::pin::{Pin, pin};
 use std::rc::Rc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use crate::event_loop::Local;
@@ -87,12 +87,25 @@ pub async fn yield_now() {
 #[must_use = "futures do nothing unless awaited"]
 pub struct Sleep {
     deadline: Instant,
-    alarm: Option<(EventLoop, WheelKey)>,
+    alarm: Option<Armed>,
+}
+
+#[derive(Debug)]
+struct Armed {
+    event_loop: EventLoop,
+    key: WheelKey,
+    waker: Waker,
 }
 
 impl Sleep {
+    /// Gives it a new deadline, even if it has finished. Putting it off moves no timer, so a
+    /// timeout can be reset at every message. Poll it afterwards, if the deadline is earlier.
+    pub fn reset(&mut self, deadline: Instant) {
+        self.deadline = deadline;
+    }
+
     fn disarm(&mut self) {
-        if let Some((event_loop, key)) = self.alarm.take() {
+        if let Some(Armed { event_loop, key, .. }) = self.alarm.take() {
             event_loop.inbox().remove_alarm(key);
         }
     }
@@ -102,14 +115,23 @@ impl Future for Sleep {
     type Output = ();
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
-        let local = current("future::sleep");
         // Even a sleep that is over waits for the wheel once, so a loop of them cannot hog the thread.
-        if self.alarm.is_some() && Instant::now() >= self.deadline {
-            return Poll::Ready(());
+        if let Some(Armed { key, waker, .. }) = &self.alarm {
+            let now = Instant::now();
+            if now >= self.deadline {
+                return Poll::Ready(());
+            }
+            if now < key.deadline
+                && key.deadline <= self.deadline
+                && waker.will_wake(context.waker())
+            {
+                return Poll::Pending;
+            }
         }
         self.disarm();
-        let key = local.add_own_alarm(self.deadline, Alarm::waking(context.waker().clone()));
-        self.alarm = Some((local.event_loop.clone(), key));
+        let (local, waker) = (current("future::sleep"), context.waker().clone());
+        let key = local.add_own_alarm(self.deadline, Alarm::waking(waker.clone()));
+        self.alarm = Some(Armed { event_loop: local.event_loop.clone(), key, waker });
         Poll::Pending
     }
 }
