@@ -23,6 +23,7 @@ pub mod platform;
 mod promise;
 pub mod random;
 pub mod signal;
+pub mod stream;
 pub mod sync;
 pub mod testing;
 pub mod thread;

@@ -18,6 +18,7 @@ const EVENTS_PER_TURN: usize = 256;
 
 const DRAIN_DEADLINE: u64 = u64::MAX;
 pub(super) const SOCKET_CHECK: u64 = u64::MAX - 1;
+pub(super) const FLUSH: u64 = u64::MAX - 2;
 
 /// The bottom of a pipeline: a socket, or the way back from offloaded stages.
 pub(crate) trait Transport: Down<Self::Out> + 'static {
@@ -112,6 +113,7 @@ impl<T: Transport> Driver for Connection<T> {
             }
             Call::Tagged(DRAIN_DEADLINE) => self.expire(),
             Call::Tagged(SOCKET_CHECK) => checking = true,
+            Call::Tagged(FLUSH) => self.obey(Control::Command(Command::Flush)),
             Call::Tagged(job) => {
                 batch_over = false;
                 self.run_job(job);

@@ -91,6 +91,11 @@ impl<T> Channel<T> {
         Self { shared, accepts: PhantomData }
     }
 
+    #[inline]
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.shared
+    }
+
     /// Sends what was written before.
     pub fn flush(&self) {
         self.shared.control(Control::Command(Command::Flush));

@@ -5,8 +5,10 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use super::connection::FLUSH;
 use super::{ChannelLimits, Control, Receipt, Role};
-use crate::event_loop::{Key, Local};
+use crate::event_loop::{Call, Key, Local};
+use crate::pipeline::Command;
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use crate::{Completer, Error, ErrorKind, EventLoop, Promise, Result, platform};
@@ -238,6 +240,22 @@ impl Shared {
         self.event_loop.inbox().push(move || {
             Local::of_task().offer(key, control);
         });
+    }
+
+    /// Flushes from the application's end: on its loop at the end of the batch, ahead of any tasks.
+    #[inline]
+    pub(crate) fn flush_soon(&self) {
+        match Local::behind(self.event_loop.inbox()) {
+            Some(local) => local.defer(self.key, FLUSH),
+            None => self.control(Control::Command(Command::Flush)),
+        }
+    }
+
+    /// Flushes inside this call, if the caller is on its loop and not in one of its callbacks.
+    pub(crate) fn try_flush_now(&self) {
+        if let Some(local) = Local::behind(self.event_loop.inbox()) {
+            local.drive(self.key, Call::Tagged(FLUSH));
+        }
     }
 
     /// Offers `request` to the channel, from a task of its loop. Hands it back if nothing took it.

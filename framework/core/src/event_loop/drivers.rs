@@ -60,6 +60,7 @@ pub(super) struct Drivers {
     generation: Cell<u32>,
     pub(super) again: RefCell<Vec<Key>>,
     pub(super) end_of_batch: RefCell<Vec<Key>>,
+    pub(super) deferred: RefCell<Vec<(Key, u64)>>,
 }
 
 struct Slot {
@@ -184,6 +185,12 @@ impl Local {
     /// Asks for a [`Call::Again`].
     pub(crate) fn drive_again(&self, key: Key) {
         self.drivers.again.borrow_mut().push(key);
+    }
+
+    /// Asks for a [`Call::Tagged`] at the end of the current batch, which is sooner and cheaper
+    /// than a task.
+    pub(crate) fn defer(&self, key: Key, tag: u64) {
+        self.drivers.deferred.borrow_mut().push((key, tag));
     }
 
     /// Asks for a [`Call::EndOfBatch`].

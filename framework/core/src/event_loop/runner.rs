@@ -28,6 +28,7 @@ pub(crate) struct Runner {
     stopwatch: Stopwatch,
     events: Vec<Event>,
     keys: Vec<Key>,
+    deferred: Vec<(Key, u64)>,
     tasks: TaskList,
 }
 
@@ -54,8 +55,8 @@ impl Runner {
             shutdown_announced: Default::default(),
         });
         with_thread_state(|state| state.event_loop.replace(Some(local.clone())));
-        let (events, keys, tasks) = Default::default();
-        Self { local, serving, stopwatch, events, keys, tasks }
+        let (events, keys, deferred, tasks) = Default::default();
+        Self { local, serving, stopwatch, events, keys, deferred, tasks }
     }
 
     /// A loop with no thread, poller or group, which its owner turns.
@@ -97,7 +98,10 @@ impl Runner {
     /// Whether a turn would have something to do without waiting.
     #[inline]
     fn is_runnable(&self) -> bool {
-        self.serving.has_work.get() || !self.local.drivers.again.borrow().is_empty()
+        let drivers = &self.local.drivers;
+        self.serving.has_work.get()
+            || !drivers.again.borrow().is_empty()
+            || !drivers.deferred.borrow().is_empty()
     }
 
     #[inline]
@@ -209,6 +213,11 @@ impl Runner {
 
     #[inline]
     fn end_batch(&mut self) {
+        if !self.local.drivers.deferred.borrow().is_empty() {
+            std::mem::swap(&mut self.deferred, &mut self.local.drivers.deferred.borrow_mut());
+            self.deferred.drain(..).for_each(|(key, tag)| self.local.drive(key, Call::Tagged(tag)));
+            self.stopwatch.lap(|| "flushes");
+        }
         if !self.local.drivers.end_of_batch.borrow().is_empty() {
             std::mem::swap(&mut self.keys, &mut self.local.drivers.end_of_batch.borrow_mut());
             self.keys.drain(..).for_each(|key| self.local.drive(key, Call::EndOfBatch));

@@ -99,6 +99,10 @@ impl<'a, In: 'static, Out: 'static> Pipeline<'a, In, Out> {
         self.core.endpoints.peer
     }
 
+    pub(crate) fn core(&mut self) -> &mut Core {
+        self.core
+    }
+
     /// Shows whatever passes every stage to `tap`, which hands back the events to act on.
     pub(crate) fn tap(self, tap: impl FnMut(Inbound<In>) -> Option<Event> + 'static) {
         self.end.0 = Box::new(stage::Tap(tap));

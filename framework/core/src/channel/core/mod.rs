@@ -191,6 +191,13 @@ impl Core {
         self.role == Role::Accepted
     }
 
+    /// Goes on reading while the peer does not, for an application that bounds its own output.
+    pub(crate) fn never_throttle(&mut self) {
+        if self.is_accepted() {
+            self.role = Role::Connected;
+        }
+    }
+
     /// The real channel, if this only runs offloaded stages for it.
     pub(crate) fn principal(&self) -> Option<&Arc<Shared>> {
         self.existing_shared().filter(|_| self.role == Role::Offloaded)
