@@ -40,6 +40,6 @@ pub use connections::{
     ReconnectBuilder, ReconnectingClient,
 };
 pub use error::{Blame, Error, ErrorKind, Result};
-pub use event_loop::{EventLoop, EventLoopGroup, GroupBuilder, ShutdownDelay, Timer};
+pub use event_loop::{EventLoop, EventLoopGroup, GroupBuilder, LoopStats, ShutdownDelay, Timer};
 pub use pipeline::{Context, Edit, Handler, OnRead, Pipeline, UserEvent};
 pub use promise::{Completer, ListenerId, Promise};

@@ -8,6 +8,8 @@ macro_rules! pages {
 }
 
 pages! {
+    operations: "operations.md",
+    unix_sockets: "unix-sockets.md",
     exploring: "exploring.md",
     simulation: "simulation.md",
     pipelines: "pipelines.md",

@@ -1,6 +1,7 @@
 //! The driver of a listening socket.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,6 +10,7 @@ use std::{fmt, io};
 use super::{Recipe, shutting_down};
 use crate::channel::{Endpoints, Role, Socket};
 use crate::event_loop::{Call, Driver, Key, Life, Local, Rota};
+use crate::net::{Address, Target};
 use crate::platform::{Listener, Readiness, Stream};
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
@@ -36,6 +38,7 @@ pub(super) struct Admission {
 /// What a server's handles and connections share with its acceptor.
 pub(super) struct Listening {
     pub(super) address: SocketAddr,
+    path: Option<PathBuf>,
     pub(super) closed: Promise<()>,
     boss: EventLoop,
     key: Key,
@@ -64,6 +67,10 @@ pub(super) struct Acceptor {
 }
 
 impl Listening {
+    pub(super) fn place(&self) -> Address {
+        self.path.as_ref().map_or(self.address.into(), Address::from)
+    }
+
     pub(super) fn close(&self) {
         self.call(|| Call::Shutdown);
     }
@@ -103,7 +110,7 @@ impl Drop for Seat {
 impl Acceptor {
     pub(super) fn start(
         local: &Rc<Local>,
-        addresses: &[SocketAddr],
+        targets: &[Target],
         workers: &EventLoopGroup,
         recipe: Arc<Recipe>,
         Admission { max_connections, one_per_loop }: Admission,
@@ -113,8 +120,9 @@ impl Acceptor {
         if local.is_shutting_down() || workers.shutting_down().is_done() {
             return Err(shutting_down());
         }
-        let mut listener = net::listen(addresses, &recipe.options)?;
+        let mut listener = net::listen(targets, &recipe.options)?;
         let address = listener.local_addr()?;
+        let path = if let [Target::Unix(path)] = targets { Some(path.clone()) } else { None };
         local.add_driver(|key| {
             local.register(&mut *listener, key)?;
             let (completer, closed) = Promise::committed(local.inbox());
@@ -122,8 +130,16 @@ impl Acceptor {
             let vacant =
                 one_per_loop.then(|| Mutex::new((0..workers.loops().len()).rev().collect()));
             let paused = AtomicBool::new(false);
-            let listening =
-                Arc::new(Listening { address, closed, boss, key, connections, paused, vacant });
+            let listening = Arc::new(Listening {
+                address,
+                path,
+                closed,
+                boss,
+                key,
+                connections,
+                paused,
+                vacant,
+            });
             let (stopping, server) = (workers.shutting_down(), listening.clone());
             let listener_id = stopping.listen(move |_| server.close());
             let acceptor = Self {
@@ -214,8 +230,12 @@ fn serve(mut stream: Box<dyn Stream>, peer: SocketAddr, seat: Seat, recipe: &Rec
     let address = if bound.ip().is_unspecified() { stream.local_addr()? } else { bound };
     local.add_driver(|key| {
         local.register(&mut *stream, key)?;
-        let (core, chain) =
-            recipe.assemble(&local, key, Endpoints::new(address, peer), Role::Accepted)?;
+        let (core, chain) = recipe.assemble(
+            &local,
+            key,
+            Endpoints::of(&*stream, address, peer)?,
+            Role::Accepted,
+        )?;
         let socket = Socket::new(stream, Readiness::NONE, Some(seat));
         Ok((socket.into_driver(core, chain), ()))
     })
@@ -254,6 +274,6 @@ impl Drop for Acceptor {
 
 impl fmt::Display for Acceptor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "the listener on {}", self.listening.address)
+        write!(f, "the listener on {}", self.listening.place())
     }
 }

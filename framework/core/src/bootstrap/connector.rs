@@ -1,8 +1,8 @@
 //! The driver of a connect, from the look-up of its name to the channel.
 
 use std::collections::VecDeque;
-use std::fmt;
-use std::net::SocketAddr;
+use std::{fmt, io};
+
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,8 +10,8 @@ use std::time::Duration;
 use super::{Recipe, resolve_then, shutting_down};
 use crate::channel::{Endpoints, Role, Socket};
 use crate::event_loop::{Call, Driver, Key, Life, Local};
-use crate::net::{Address, connect_progress};
-use crate::platform::{self, Readiness, Stream};
+use crate::net::{Address, BACKLOG_RETRY, Target, connect_progress};
+use crate::platform::{Readiness, Stream};
 use crate::time::{Instant, WheelKey};
 use crate::{Channel, Completer, Error, ErrorKind, EventLoop, Promise, Result};
 
@@ -27,12 +27,12 @@ pub(super) struct Connector<Out: 'static> {
     deadline: Instant,
     completer: Completer<Channel<Out>>,
     cancel_lookup: Option<Box<dyn FnOnce() -> bool>>,
-    untried: VecDeque<SocketAddr>,
+    untried: VecDeque<Target>,
     attempt: Option<Box<dyn Stream>>,
     alarm: Option<WheelKey>,
 }
 
-type Found = Result<Vec<SocketAddr>>;
+type Found = Result<Vec<Target>>;
 
 impl<Out: 'static> Connector<Out> {
     pub(super) fn start(
@@ -76,13 +76,14 @@ impl<Out: 'static> Connector<Out> {
             return Err(shutting_down());
         }
         if self.address.host_name().is_none() {
-            return self.try_addresses(self.address.resolve());
+            return self.try_addresses(self.address.targets());
         }
         let key = self.key;
         let deliver = move |local: Rc<Local>, found: Found| {
             local.offer(key, found);
         };
-        let withdraw = resolve_then(&self.local.event_loop, self.address.clone(), deliver);
+        let withdraw =
+            resolve_then(&self.local.event_loop, self.address.clone(), Address::targets, deliver);
         self.cancel_lookup = Some(Box::new(withdraw));
         self.wake_at(self.deadline);
         Ok(Life::Alive)
@@ -97,12 +98,18 @@ impl<Out: 'static> Connector<Out> {
     /// none means that time ran out.
     fn try_next(&mut self, mut failure: Option<Error>) -> Result<Life> {
         self.attempt = None;
-        while let Some(address) = self.untried.pop_front() {
-            match self.open(address) {
+        while let Some(target) = self.untried.pop_front() {
+            match self.open(&target) {
                 Ok(stream) => {
                     self.attempt = Some(stream);
                     let (now, shares) = (Instant::now(), self.untried.len() as u32 + 1);
                     self.wake_at(now + (self.deadline - now) / shares);
+                    return Ok(Life::Alive);
+                }
+                Err(error) if error.kind() == ErrorKind::Io(io::ErrorKind::WouldBlock) => {
+                    let now = Instant::now();
+                    self.untried.extend((now < self.deadline).then_some(target));
+                    self.wake_at((now + BACKLOG_RETRY).min(self.deadline));
                     return Ok(Life::Alive);
                 }
                 Err(error) => failure = Some(error),
@@ -111,8 +118,8 @@ impl<Out: 'static> Connector<Out> {
         Err(failure.unwrap_or_else(|| self.timed_out()))
     }
 
-    fn open(&self, address: SocketAddr) -> Result<Box<dyn Stream>> {
-        let mut stream = platform::current().network.connect(address, &self.recipe.options)?;
+    fn open(&self, target: &Target) -> Result<Box<dyn Stream>> {
+        let mut stream = target.connect(&self.recipe.options)?;
         self.local.register(&mut *stream, self.key)?;
         Ok(stream)
     }
@@ -120,7 +127,10 @@ impl<Out: 'static> Connector<Out> {
     fn check(&mut self, readiness: Readiness) -> Result<Life> {
         let Some(stream) = self.attempt.take() else { return Ok(Life::Alive) };
         match connect_progress(&*stream) {
-            Ok(Some((local, peer))) => self.succeed(stream, Endpoints::new(local, peer), readiness),
+            Ok(Some((local, peer))) => {
+                let endpoints = Endpoints::of(&*stream, local, peer)?;
+                self.succeed(stream, endpoints, readiness)
+            }
             Ok(None) => {
                 self.attempt = Some(stream);
                 Ok(Life::Alive)

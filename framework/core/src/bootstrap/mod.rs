@@ -6,7 +6,6 @@ mod connector;
 mod server;
 mod udp;
 
-use std::net::SocketAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -58,14 +57,15 @@ impl Recipe {
 
 /// Calls `proceed` on the loop with the socket addresses, which are looked up off the loop if
 /// there is a name. Returns a way to withdraw a look-up that has not started.
-fn resolve_then(
+fn resolve_then<T: Send + 'static>(
     event_loop: &EventLoop,
     address: Address,
-    proceed: impl FnOnce(Rc<Local>, Result<Vec<SocketAddr>>) + Send + 'static,
+    resolve: fn(&Address) -> Result<T>,
+    proceed: impl FnOnce(Rc<Local>, Result<T>) + Send + 'static,
 ) -> impl FnOnce() -> bool + 'static {
     let lookup = match address.host_name() {
-        Some(_) => event_loop.spawn_blocking(move || address.resolve()),
-        None => event_loop.completed(Ok(address.resolve())),
+        Some(_) => event_loop.spawn_blocking(move || resolve(&address)),
+        None => event_loop.completed(Ok(resolve(&address))),
     };
     let (inbox, withdraw) = (event_loop.inbox().clone(), lookup.canceller());
     lookup.finally(move |addresses| {

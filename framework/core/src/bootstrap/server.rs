@@ -71,9 +71,16 @@ impl Server {
         }
     }
 
-    /// The address that it listens on, with the real port if zero was asked for.
+    /// The address that it listens on, with the real port if zero was asked for. For a Unix socket it
+    /// is `0.0.0.0:0`.
     pub fn local_addr(&self) -> SocketAddr {
         self.listening.address
+    }
+
+    /// What a client on this host connects to: [`local_addr`](Self::local_addr), or the path of a
+    /// Unix socket.
+    pub fn address(&self) -> Address {
+        self.listening.place()
     }
 
     /// How many of its connections are open.
@@ -159,7 +166,7 @@ impl ServerBootstrap {
         // Accepting beside the workers must not take a turn from the first of them.
         let boss = if self.boss == self.workers { &self.boss.loops()[0] } else { self.boss.next() };
         let (completer, promise) = boss.promise();
-        let _ = resolve_then(boss, address.clone(), move |local, addresses| {
+        let _ = resolve_then(boss, address.clone(), Address::targets, move |local, addresses| {
             if !completer.commit() {
                 return;
             }
@@ -176,7 +183,7 @@ impl ServerBootstrap {
 
 impl fmt::Debug for Server {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Server").field(&self.local_addr()).finish()
+        f.debug_tuple("Server").field(&format_args!("{}", self.address())).finish()
     }
 }
 

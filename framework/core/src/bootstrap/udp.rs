@@ -123,7 +123,7 @@ impl<Out: 'static> Udp<Out> {
     fn open(&self, verb: &'static str, address: Address, open: Open) -> Promise<Channel<Out>> {
         let (this, event_loop) = (self.clone(), self.settings.group.next());
         let (mut completer, promise) = event_loop.promise();
-        let _ = resolve_then(event_loop, address.clone(), move |local, found| {
+        let _ = resolve_then(event_loop, address.clone(), Address::resolve, move |local, found| {
             if completer.commit()
                 && let Err(error) =
                     found.and_then(|to| this.start(&local, &to, open, &mut completer))

@@ -102,7 +102,10 @@ impl<T: Transport> Driver for Connection<T> {
                 self.again_requested &= !matches!(call, Call::Again);
                 self.read();
             }
-            Call::Start => self.deliver(Event::Start),
+            Call::Start => {
+                tracing::trace!(channel = %self.core.endpoints.id, "{} is open", self.core.endpoints);
+                self.deliver(Event::Start);
+            }
             Call::EndOfBatch => self.end_of_batch_requested = false,
             Call::Shutdown => self.announce_shutdown(),
             Call::Abort(cause) => {
@@ -323,8 +326,11 @@ impl<T: Transport> Connection<T> {
     fn finish(&mut self) -> Life {
         self.deliver(Event::Stop);
         for error in self.core.extras.iter_mut().flat_map(|extras| extras.errors.drain(..)) {
-            tracing::info!("{} has closed: {error}", self.core.endpoints);
+            tracing::info!(channel = %self.core.endpoints.id, "{} has closed: {error}", self.core.endpoints);
         }
+        let (endpoints, failure) =
+            (&self.core.endpoints, || self.core.failure().map(tracing::field::display));
+        tracing::trace!(channel = %endpoints.id, error = failure(), "{endpoints} is closed");
         self.transport.close(&self.core);
         Life::Finished
     }

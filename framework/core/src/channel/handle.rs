@@ -9,6 +9,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{ChannelId, Control, Message, Receipt, Shared, weight};
+use crate::net::UnixPeer;
 use crate::pipeline::{Command, Edit, Entering, UserEvent};
 use crate::sync::atomic::Ordering;
 use crate::{Error, EventLoop, Promise, Result};
@@ -219,6 +220,11 @@ impl<T> Channel<T> {
     /// The other end's address.
     pub fn peer_addr(&self) -> SocketAddr {
         self.shared.endpoints.peer
+    }
+
+    /// The path and the peer's user, if this is a Unix socket. Both of its addresses are then `0.0.0.0:0`.
+    pub fn unix_peer(&self) -> Option<&UnixPeer> {
+        self.shared.endpoints.unix.as_deref()
     }
 
     /// The loop that serves it, for all of its life.

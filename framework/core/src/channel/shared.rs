@@ -1,29 +1,15 @@
 //! What a channel's handles share with its loop. It is made when the first handle is.
 
 use std::any::Any;
-use std::fmt;
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use super::connection::FLUSH;
-use super::{ChannelLimits, Control, Receipt, Role};
+use super::{ChannelLimits, Control, Endpoints, Receipt, Role};
 use crate::event_loop::{Call, Key, Local};
 use crate::pipeline::Command;
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use crate::{Completer, Error, ErrorKind, EventLoop, Promise, Result, platform};
-
-/// Tells a channel from the others of its process. Ids count up from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ChannelId(u64);
-
-/// Which channel this is, as logs show it.
-#[derive(Clone, Copy)]
-pub(crate) struct Endpoints {
-    pub(crate) id: ChannelId,
-    pub(crate) local: SocketAddr,
-    pub(crate) peer: SocketAddr,
-}
+use crate::{Completer, Error, ErrorKind, EventLoop, Promise, Result};
 
 pub(crate) struct Shared {
     pub(crate) endpoints: Endpoints,
@@ -60,29 +46,6 @@ struct State {
 pub(crate) struct ClosedGuard {
     pub(crate) shared: Arc<Shared>,
     completer: Completer<()>,
-}
-
-impl Endpoints {
-    pub(crate) fn new(local: SocketAddr, peer: SocketAddr) -> Self {
-        #[derive(Default)]
-        struct ChannelCount(AtomicU64);
-        let count = platform::current().spawner.process().get::<ChannelCount>();
-        Self { id: ChannelId(count.0.fetch_add(1, Ordering::Relaxed) + 1), local, peer }
-    }
-
-    /// A UDP channel may have no peer.
-    fn place(&self) -> String {
-        if self.peer.port() == 0 {
-            format!("on {}", self.local)
-        } else {
-            format!("to {}", self.peer)
-        }
-    }
-
-    /// The error for an operation that comes after an orderly end.
-    pub(super) fn closed(&self, how: &str) -> Error {
-        Error::new(ErrorKind::Closed, format!("the channel {} was {how}", self.place()))
-    }
 }
 
 impl ClosedGuard {
@@ -152,7 +115,7 @@ impl Shared {
     fn shed_datagram(&self) -> Error {
         let overflow = self.limits.overflow();
         if !self.overflowed.swap(true, Ordering::Relaxed) {
-            tracing::warn!("{} drops datagrams from other threads: {overflow}", self.endpoints);
+            tracing::warn!(channel = %self.endpoints.id, "{} drops datagrams from other threads: {overflow}", self.endpoints);
         }
         overflow
     }
@@ -274,7 +237,7 @@ impl Shared {
             error
         });
         if !receipt.is_watched() {
-            tracing::info!("{} dropped a write: {cause}", self.endpoints);
+            tracing::info!(channel = %self.endpoints.id, "{} dropped a write: {cause}", self.endpoints);
         }
         receipt.complete(Err(cause));
     }
@@ -289,23 +252,5 @@ impl Shared {
         let old = attributes.extract_if(.., |value| value.is::<A>()).next();
         attributes.extend(new.map(|value| Box::new(value) as Box<dyn Any + Send>));
         old?.downcast().ok().map(|value| *value)
-    }
-}
-
-impl From<ChannelId> for u64 {
-    fn from(id: ChannelId) -> Self {
-        id.0
-    }
-}
-
-impl fmt::Display for ChannelId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
-impl fmt::Display for Endpoints {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "channel {} {}", self.id, self.place())
     }
 }

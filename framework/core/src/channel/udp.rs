@@ -78,6 +78,7 @@ impl UdpTransport {
             let to = Some(*peer).filter(|peer| peer.port() == 0 || *peer != core.endpoints.peer);
             match self.socket.send(payload, to) {
                 Ok(()) => {
+                    core.counters().bytes_written.add(payload.len() as u64);
                     core.note_write();
                     self.pop().complete(Ok(()));
                 }
@@ -163,6 +164,7 @@ impl Transport for UdpTransport {
         let error = match self.socket.receive(buffer) {
             Ok((length, peer)) if length <= buffer.len() => {
                 core.note_read();
+                core.counters().bytes_read.add(length as u64);
                 let payload = Bytes::copy_from_slice(&buffer[..length]);
                 return Some(Inbound::Message(Datagram { peer, payload }));
             }

@@ -272,7 +272,13 @@ impl GroupBuilder {
             let name = format!("{}-{index}", self.name);
             let inbox = Inbox::new(name, self.duty, self.max_tasks, self.max_timers);
             let (group, blocking) = (owner.clone(), blocking.clone());
-            EventLoop(Arc::new(Identity { inbox: Arc::new(inbox), index, group, blocking }))
+            EventLoop(Arc::new(Identity {
+                inbox: Arc::new(inbox),
+                counters: Default::default(),
+                index,
+                group,
+                blocking,
+            }))
         };
         Rota { loops: (0..threads).map(identity).collect(), handed_out: AtomicUsize::new(0) }
     }

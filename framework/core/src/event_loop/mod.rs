@@ -11,6 +11,7 @@ mod group;
 mod lifecycle;
 mod local;
 mod runner;
+mod stats;
 mod timers;
 
 use std::fmt;
@@ -23,6 +24,8 @@ pub use group::{EventLoopGroup, GroupBuilder};
 pub use lifecycle::ShutdownDelay;
 pub(crate) use local::Local;
 pub(crate) use runner::Runner;
+pub(crate) use stats::Counters;
+pub use stats::LoopStats;
 pub(crate) use timers::Period;
 pub use timers::Timer;
 
@@ -48,6 +51,7 @@ pub struct EventLoop(Arc<Identity>);
 
 struct Identity {
     inbox: Arc<Inbox>,
+    counters: Counters,
     index: usize,
     group: Weak<group::Owner>,
     blocking: Arc<blocking::BlockingPool>,

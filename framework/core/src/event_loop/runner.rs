@@ -75,7 +75,7 @@ impl Runner {
 
     /// Turns until the loop has shut down. An error says what was cut short.
     pub(super) fn run(mut self) -> Result<()> {
-        self.run_tasks();
+        self.count_as_turn(Self::run_tasks);
         loop {
             let idle = || self.local.drivers.len() == 0 && !self.serving.has_work.get();
             if self.local.is_shutting_down() && idle() && self.local.inbox().close_if_empty() {
@@ -136,13 +136,23 @@ impl Runner {
     #[inline]
     fn run_phases(&mut self) {
         self.stopwatch.now = Instant::now();
-        self.run_io();
-        if self.local.inbox().next_alarm() <= self.stopwatch.now {
-            self.run_timers();
-        }
-        if self.serving.has_work.get() {
-            self.run_tasks();
-        }
+        self.count_as_turn(|this| {
+            this.run_io();
+            if this.local.inbox().next_alarm() <= this.stopwatch.now {
+                this.run_timers();
+            }
+            if this.serving.has_work.get() {
+                this.run_tasks();
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn count_as_turn(&mut self, work: impl FnOnce(&mut Self)) {
+        let began = self.stopwatch.now;
+        self.local.event_loop.counters().begin_turn(began);
+        work(self);
+        self.local.event_loop.counters().end_turn(began, self.stopwatch.now);
     }
 
     #[inline]

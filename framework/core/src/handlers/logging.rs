@@ -84,7 +84,7 @@ impl<In: 'static, Out: 'static> Logging<In, Out> {
                     Level::$level => tracing::event!(
                         Level::$level,
                         label = self.label,
-                        "channel {} to {}: {what}", ctx.id(), ctx.peer_addr()
+                        "{}: {what}", ctx.endpoints()
                     ),
                 )*}
             };

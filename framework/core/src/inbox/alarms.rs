@@ -89,6 +89,10 @@ impl Inbox {
         alarm
     }
 
+    pub(crate) fn alarms(&self) -> usize {
+        self.alarms.wheel.lock().as_ref().map_or(0, Wheel::len)
+    }
+
     pub(crate) fn has_alarm(&self, key: WheelKey) -> bool {
         self.alarms.wheel.lock().as_mut().is_some_and(|wheel| wheel.get_mut(key).is_some())
     }

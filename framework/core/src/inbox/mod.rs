@@ -220,6 +220,16 @@ impl Inbox {
         !self.closing.load(Ordering::Relaxed)
     }
 
+    /// How many users' tasks have yet to start.
+    pub(crate) fn queued(&self) -> u64 {
+        let state = self.state.0.lock();
+        if state.closed && state.tasks.is_empty() {
+            0
+        } else {
+            state.submitted - self.started.0.peek()
+        }
+    }
+
     pub(crate) fn is_closed(&self) -> bool {
         self.state.0.lock().closed
     }

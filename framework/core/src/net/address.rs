@@ -2,14 +2,19 @@
 
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, SocketAddrV4, SocketAddrV6};
+use std::path::{Path, PathBuf};
 
+use super::Target;
 use crate::{Error, ErrorKind, Result, inbox, platform};
 
-/// A host and a port, or a list of socket addresses. A host name is looked up afresh at each use.
+/// A host and a port, a list of socket addresses, or the path of a Unix socket. A host name is
+/// looked up afresh at each use.
 ///
 /// Anything that takes an address takes what std's `ToSocketAddrs` does: `"example.org:80"`,
 /// `"[::1]:80"`, `("example.org", 80)` or a `SocketAddr`. Text that is no address is reported by
 /// the operation that uses it.
+///
+/// A Unix socket is `"unix:/run/app.sock"` or a [`Path`]. On Linux, `"unix:@app"` is an abstract name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Address(Form);
 
@@ -17,6 +22,7 @@ pub struct Address(Form);
 enum Form {
     Numeric(Vec<SocketAddr>),
     Name(String, u16),
+    Unix(PathBuf),
     Invalid { text: String, problem: &'static str },
 }
 
@@ -44,13 +50,26 @@ impl Address {
     pub fn host_name(&self) -> Option<&str> {
         match &self.0 {
             Form::Name(host, _) => Some(host),
-            Form::Numeric(_) | Form::Invalid { .. } => None,
+            Form::Numeric(_) | Form::Unix(_) | Form::Invalid { .. } => None,
+        }
+    }
+
+    /// The path, if it is a Unix socket's.
+    pub fn path(&self) -> Option<&Path> {
+        if let Form::Unix(path) = &self.0 { Some(path) } else { None }
+    }
+
+    /// What to try, in order; never nothing. It blocks if there is a [`host_name`](Self::host_name).
+    pub(crate) fn targets(&self) -> Result<Vec<Target>> {
+        match self.path() {
+            Some(path) => Ok(vec![Target::Unix(path.into())]),
+            None => Ok(self.resolve()?.into_iter().map(Target::Ip).collect()),
         }
     }
 
     /// Fails, naming the cause, if it is text that is no address. It looks nothing up.
     pub fn check(&self) -> Result<()> {
-        if self.host_name().is_some() { Ok(()) } else { self.resolve().map(drop) }
+        if self.host_name().is_some() { Ok(()) } else { self.targets().map(drop) }
     }
 
     /// It blocks if there is a [`host_name`](Self::host_name).
@@ -62,6 +81,10 @@ impl Address {
                 let ips = ips
                     .map_err(|e| Error::from(e).context(format_args!("cannot look up {host:?}")))?;
                 ips.into_iter().map(|ip| SocketAddr::new(ip, *port)).collect()
+            }
+            Form::Unix(_) => {
+                let message = format!("{self} is a Unix socket, where an IP address is needed");
+                return Err(Error::new(ErrorKind::InvalidInput, message));
             }
             Form::Invalid { text, problem } => {
                 let message = format!("{text:?} is not an address: {problem}");
@@ -81,7 +104,15 @@ impl From<&str> for Address {
         if let Ok(address) = text.trim().parse::<SocketAddr>() {
             return address.into();
         }
+        if let Some((scheme, path)) = text.trim().split_once(':')
+            && scheme.eq_ignore_ascii_case("unix")
+            && path.parse::<u16>().is_err()
+        {
+            // `unix:///run/app.sock` is the same, as a URL.
+            return Path::new(path.strip_prefix("//").unwrap_or(path)).into();
+        }
         match text.trim().rsplit_once(':').map(|(host, port)| (host, port.parse::<u16>())) {
+            None if text.contains('/') => invalid("write a Unix socket as unix:PATH"),
             None => invalid("it has no port; write HOST:PORT"),
             Some((host, _)) if host.contains('/') => invalid("it is a URL; write HOST:PORT"),
             Some((host, _)) if host.contains(':') => invalid("write an IPv6 address as [IP]:PORT"),
@@ -98,6 +129,18 @@ impl From<(&str, u16)> for Address {
             Ok(ip) => (ip, port).into(),
             Err(_) => Self(Form::Name(host.into(), port)),
         }
+    }
+}
+
+impl From<&Path> for Address {
+    fn from(path: &Path) -> Self {
+        let bytes = path.as_os_str().as_encoded_bytes();
+        // The kernel would make up a name for the one, and cut the other short.
+        if bytes.is_empty() || bytes.contains(&0) {
+            let text = format!("unix:{}", path.display());
+            return Self(Form::Invalid { text, problem: "its path is empty, or has a NUL" });
+        }
+        Self(Form::Unix(path.into()))
     }
 }
 
@@ -118,6 +161,7 @@ macro_rules! address_from {
 }
 
 address_from!(String, &String => |text| text.as_str());
+address_from!(PathBuf, &PathBuf => |path| path.as_path());
 address_from!((String, u16) => |pair| (pair.0.as_str(), pair.1));
 address_from!(&[SocketAddr] => |addresses| addresses.to_vec());
 address_from!(SocketAddr => |address| vec![address]);
@@ -138,6 +182,7 @@ impl fmt::Display for Address {
                 f.write_str(&texts.join(" or "))
             }
             Form::Name(host, port) => write!(f, "{}:{port}", host.escape_debug()),
+            Form::Unix(path) => write!(f, "unix:{}", path.to_string_lossy().escape_debug()),
             Form::Invalid { text, .. } => write!(f, "{text:?}"),
         }
     }
@@ -158,6 +203,14 @@ mod tests {
     }
 
     #[test]
+    fn a_unix_socket_is_written_in_any_of_the_usual_ways() {
+        for text in ["unix:/run/a:1", "unix:///run/a:1", " UNIX:/run/a:1\r\n"] {
+            assert_eq!(Address::from(text).path(), Some(Path::new("/run/a:1")));
+        }
+        assert_eq!(Address::from("unix:7000").host_name(), Some("unix"));
+    }
+
+    #[test]
     fn text_that_is_no_address_says_why() {
         let cases = [
             ("server", "it has no port"),
@@ -166,6 +219,9 @@ mod tests {
             (":80", "it has no host"),
             ("::1:80", "write an IPv6 address as [IP]:PORT"),
             ("tcp://server:80", "it is a URL"),
+            ("/run/app.sock", "write a Unix socket as unix:PATH"),
+            ("unix:", "its path is empty"),
+            ("unix:/run/app.sock", "is a Unix socket, where an IP address is needed"),
         ];
         for (text, problem) in cases {
             let error = Address::from(text).resolve().unwrap_err();

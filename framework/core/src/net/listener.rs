@@ -6,11 +6,13 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use super::patience::persist;
-use super::{Address, SocketOptions, TcpStream, listen, resolve};
+use super::{Address, SocketOptions, TcpStream, listen};
 use crate::inbox;
 use crate::platform::{Direction, Listener, Wait};
 
 /// A listening socket whose calls block, in place of `std::net::TcpListener`.
+///
+/// It takes the [`Address`] of a Unix socket too.
 ///
 /// Several threads can accept from one. On a loop that serves sockets, binding and accepting fail.
 pub struct TcpListener(Arc<dyn Listener>);
@@ -25,7 +27,7 @@ impl TcpListener {
     pub fn bind_with(address: impl Into<Address>, options: &SocketOptions) -> io::Result<Self> {
         inbox::check_may_block("a call on a blocking socket")?;
         let address = address.into();
-        let listener = resolve(&address).and_then(|found| Ok(listen(&found, options)?));
+        let listener = address.targets().and_then(|found| Ok(listen(&found, options)?));
         Ok(Self(listener.map_err(|e| e.context(format_args!("cannot bind {address}")))?.into()))
     }
 

@@ -23,9 +23,9 @@ pub use std::net::Shutdown;
 
 pub use address::{Address, own_addresses, resolve};
 pub use listener::TcpListener;
-pub(crate) use opening::{connect_progress, first_that_works, listen};
+pub(crate) use opening::{BACKLOG_RETRY, Target, connect_progress, first_that_works, listen};
 pub use stream::TcpStream;
 pub use udp::UdpSocket;
 pub(crate) use udp::oversized;
 
-pub use crate::platform::{KeepAlive, SocketOptions, UdpOptions};
+pub use crate::platform::{KeepAlive, SocketOptions, UdpOptions, UnixPeer};

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::patience::{check_timeout, persist};
-use super::{Address, SocketOptions, connect_progress, resolve};
-use crate::platform::{self, Direction, Stream, Wait};
+use super::{Address, BACKLOG_RETRY, SocketOptions, Target, UnixPeer, connect_progress};
+use crate::platform::{Direction, Stream, Wait};
 use crate::sync::Mutex;
 use crate::time::Instant;
 use crate::{Error, ErrorKind, Result, inbox};
@@ -23,7 +23,8 @@ const LONGEST_READ: usize = 64 << 10;
 /// loop that serves sockets, connecting, reading and writing always fail.
 ///
 /// Unlike std's, it has no-delay on, gives up a connect after 30 s, takes its options when it is
-/// made, and reports a timeout as [`io::ErrorKind::TimedOut`] on every system.
+/// made, and reports a timeout as [`io::ErrorKind::TimedOut`] on every system. It takes the
+/// [`Address`] of a Unix socket too.
 pub struct TcpStream(Arc<Shared>);
 
 struct Shared {
@@ -117,6 +118,11 @@ impl TcpStream {
         self.0.socket.peer_addr()
     }
 
+    /// Who is at the other end, if this is a Unix socket.
+    pub fn unix_peer(&self) -> io::Result<Option<UnixPeer>> {
+        self.0.socket.unix_peer()
+    }
+
     /// Takes the socket's pending error.
     pub fn take_error(&self) -> io::Result<Option<io::Error>> {
         self.0.socket.take_error()
@@ -135,11 +141,11 @@ fn connect_to_any(
     wait: Wait,
 ) -> Result<Box<dyn Stream>> {
     let deadline = Instant::now() + timeout;
-    let found = resolve(address)?;
+    let found = address.targets()?;
     let mut failure = None;
-    for (tried, address) in found.iter().enumerate() {
+    for (tried, target) in found.iter().enumerate() {
         let share = (deadline - Instant::now()) / (found.len() - tried) as u32;
-        let attempt = platform::current().network.connect(*address, options).and_then(|socket| {
+        let attempt = begin_connect(target, options, deadline).and_then(|socket| {
             let connected = || connect_progress(&*socket)?.ok_or(io::ErrorKind::WouldBlock.into());
             persist(&*socket, Direction::Write, Some(share), wait, connected).map(|_| socket)
         });
@@ -150,6 +156,22 @@ fn connect_to_any(
         }
     }
     Err(failure.unwrap_or_else(|| crate::promise::timed_out(timeout)))
+}
+
+fn begin_connect(
+    target: &Target,
+    options: &SocketOptions,
+    deadline: Instant,
+) -> io::Result<Box<dyn Stream>> {
+    while Instant::now() < deadline {
+        match target.connect(options) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                crate::thread::sleep(BACKLOG_RETRY)
+            }
+            outcome => return outcome,
+        }
+    }
+    Err(io::ErrorKind::TimedOut.into())
 }
 
 impl Read for &TcpStream {

@@ -9,6 +9,7 @@ use super::edit::Stages;
 use super::splice::Change;
 use super::{Command, Down, Event, Handler, Inbound, UserEvent};
 use crate::channel::{Core, Hold};
+use crate::net::UnixPeer;
 use crate::{Activity, Channel, ChannelId, Completer, Error, EventLoop, Promise, Receipt};
 
 /// A handler's view of its channel, during one callback.
@@ -241,9 +242,18 @@ impl<'a, H: Handler> Context<'a, H> {
         self.core.endpoints.local
     }
 
+    pub(crate) fn endpoints(&self) -> &crate::channel::Endpoints {
+        &self.core.endpoints
+    }
+
     /// The other end's address.
     pub fn peer_addr(&self) -> SocketAddr {
         self.core.endpoints.peer
+    }
+
+    /// The path and the peer's user, if this is a Unix socket. Both of its addresses are then `0.0.0.0:0`.
+    pub fn unix_peer(&self) -> Option<&UnixPeer> {
+        self.core.endpoints.unix.as_deref()
     }
 
     /// The loop that runs this handler.

@@ -28,6 +28,7 @@ pub(crate) use stage::{Command, Down, Entering, Event, Inbound, Link, StageId, V
 
 use crate::channel::Core;
 use crate::codec::{Codec, Converter};
+use crate::net::UnixPeer;
 use crate::{Result, unwind};
 
 /// A pipeline under construction, from the socket towards the application. So far it ends at a
@@ -97,6 +98,11 @@ impl<'a, In: 'static, Out: 'static> Pipeline<'a, In, Out> {
     /// The other end's address.
     pub fn peer_addr(&self) -> SocketAddr {
         self.core.endpoints.peer
+    }
+
+    /// The path and the peer's user, if this is a Unix socket. Both of its addresses are then `0.0.0.0:0`.
+    pub fn unix_peer(&self) -> Option<&UnixPeer> {
+        self.core.endpoints.unix.as_deref()
     }
 
     pub(crate) fn core(&mut self) -> &mut Core {

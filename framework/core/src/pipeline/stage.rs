@@ -262,7 +262,7 @@ struct Tail<In, Out>(PhantomData<fn(In) -> Out>);
 
 impl<In, Out> Stage<In, Out> for Tail<In, Out> {
     fn read(&mut self, core: &mut Core, _: &mut dyn Down<Out>, _: In) {
-        tracing::debug!("{}: no handler took a {}", core.endpoints, std::any::type_name::<In>());
+        tracing::debug!(channel = %core.endpoints.id, "{}: no handler took a {}", core.endpoints, std::any::type_name::<In>());
     }
 
     fn event(&mut self, core: &mut Core, _: &mut dyn Down<Out>, event: Event) {
@@ -274,9 +274,9 @@ impl<In, Out> Stage<In, Out> for Tail<In, Out> {
                 // Peers vanish all the time; anything else deserves a look.
                 let lost = matches!(error.kind(), ErrorKind::Io(_)) && error.blame() == Blame::Peer;
                 if lost || error.kind() == ErrorKind::Closed {
-                    tracing::info!("closing {}: {error}", core.endpoints);
+                    tracing::info!(channel = %core.endpoints.id, "closing {}: {error}", core.endpoints);
                 } else {
-                    tracing::warn!("closing {}: {error}", core.endpoints);
+                    tracing::warn!(channel = %core.endpoints.id, "closing {}: {error}", core.endpoints);
                 }
                 core.close(Some(error));
             }

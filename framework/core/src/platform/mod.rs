@@ -23,7 +23,7 @@ pub use disk::{Disk, FileKind, Lock, Metadata, OpenFile, OpenMode};
 #[doc(hidden)]
 pub use inventory::submit as register;
 pub use marks::{Explorer, Goal, Mark};
-pub use network::{Direction, Listener, Network, Source, Stream};
+pub use network::{Direction, Listener, NO_ADDRESS, Network, Source, Stream, UnixPeer};
 pub use options::{KeepAlive, SocketOptions};
 pub use poller::{Event, Poller, Readiness};
 pub use spawner::{Join, Spawner, Wait};

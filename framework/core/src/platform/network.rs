@@ -1,10 +1,31 @@
 //! Non-blocking sockets and names, as a backend supplies them. They behave as Linux's do.
 
 use std::io::{self, IoSlice};
-use std::net::{IpAddr, Shutdown, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Shutdown, SocketAddr};
+use std::path::{Path, PathBuf};
 
 use super::{DatagramSocket, Poller, SocketOptions, UdpOptions, Wait};
 use crate::time::Instant;
+
+/// What a Unix socket gives for its own and its peer's IP address.
+pub const NO_ADDRESS: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::UNSPECIFIED), 0);
+
+/// What is known of a connection over a Unix socket.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct UnixPeer {
+    /// The path that the server listens on.
+    pub path: PathBuf,
+    /// The user id of the process at the other end, as the kernel vouches for it. Linux only.
+    pub user: Option<u32>,
+}
+
+impl UnixPeer {
+    /// For a backend to make one.
+    pub fn new(path: PathBuf, user: Option<u32>) -> Self {
+        Self { path, user }
+    }
+}
 
 /// Makes sockets and pollers, and looks up names.
 pub trait Network: Sync {
@@ -17,6 +38,18 @@ pub trait Network: Sync {
 
     /// Starts to connect. The stream turns writable when that has finished, either way.
     fn connect(&self, address: SocketAddr, options: &SocketOptions) -> io::Result<Box<dyn Stream>>;
+
+    /// Listens on a Unix socket, and removes its file when dropped. With `reuse_address`, it takes
+    /// the place of a socket that nobody listens on. A path that starts with `@` is an abstract name.
+    fn listen_unix(&self, _path: &Path, _options: &SocketOptions) -> io::Result<Box<dyn Listener>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    /// Connects to a Unix socket, at once or not at all. While the listener's backlog is full it
+    /// would block, and no event tells when to try again.
+    fn connect_unix(&self, _path: &Path, _options: &SocketOptions) -> io::Result<Box<dyn Stream>> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
 
     /// Binds a UDP socket.
     fn bind_udp(
@@ -54,13 +87,13 @@ pub trait Source: Send + Sync {
     fn local_addr(&self) -> io::Result<SocketAddr>;
 }
 
-/// A listening TCP socket.
+/// A listening TCP or Unix socket.
 pub trait Listener: Source {
     /// Takes a connection from the backlog, with its peer's address.
     fn accept(&self) -> io::Result<(Box<dyn Stream>, SocketAddr)>;
 }
 
-/// A TCP connection.
+/// A connection of TCP or of a Unix socket.
 pub trait Stream: Source {
     /// Appends received bytes to `buffer`, up to its capacity, and returns their number; zero is
     /// the end of the stream. A read that leaves room has taken all the bytes that had arrived.
@@ -87,4 +120,9 @@ pub trait Stream: Source {
 
     /// The options in force, as the system reports them. Linux doubles the buffer sizes.
     fn options(&self) -> io::Result<SocketOptions>;
+
+    /// Who is at the other end, if this is a Unix socket.
+    fn unix_peer(&self) -> io::Result<Option<UnixPeer>> {
+        Ok(None)
+    }
 }

@@ -80,6 +80,18 @@ impl Sim {
         });
     }
 
+    /// Has `host` see the Unix sockets of `other` in place of its own, as two processes of one
+    /// machine do. They share nothing else.
+    #[track_caller]
+    pub fn share_unix_sockets(&self, host: &str, other: &str) {
+        self.change(|world| {
+            let (host, other) = (world.names.host(host)?, world.names.host(other)?);
+            let machine = world.unix.machines.get(&other).copied().unwrap_or(other);
+            world.unix.machines.insert(host, machine);
+            Ok(())
+        });
+    }
+
     /// The host's IPv4 address, which its name resolves to.
     #[track_caller]
     pub fn address(&self, host: &str) -> IpAddr {

@@ -169,6 +169,7 @@ fn kind(event: &Event) -> &'static str {
         Started | Exited | Spawned { .. } | Finished => "thread",
         Disk(_) => "disk",
         Resolved { .. } | Listening { .. } | StoppedListening { .. } | Udp(_) => "socket",
+        ListeningAtPath | ConnectedToPath { .. } => "socket",
         Connecting { .. } | Connected { .. } | Accepted { .. } | ShutDown { .. } => "socket",
         Wrote { .. } | Arrived { .. } | EndArrived { .. } | Read { .. } => "socket",
         Closed { .. } | Lost { .. } => "socket",
@@ -181,6 +182,7 @@ fn arrival_of(event: &Event) -> Option<Flow> {
     use EventKind::*;
     match event.kind {
         Connected { connection }
+        | ConnectedToPath { connection }
         | Arrived { connection, .. }
         | EndArrived { connection }
         | Broken { connection, .. } => Some(Flow::Stream { connection, from_server: false }),

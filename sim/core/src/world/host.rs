@@ -221,6 +221,7 @@ impl World {
         }
         self.close_sockets(id);
         self.close_udp_sockets(id);
+        self.close_unix_sockets(id);
         self.close_files(id);
         self.close_pollers(id);
         self.kill_threads(id);

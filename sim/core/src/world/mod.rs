@@ -32,6 +32,7 @@ mod tcp;
 pub(crate) mod threads;
 pub(crate) mod trace;
 pub(crate) mod udp;
+mod unix;
 pub(crate) mod verdict;
 pub(crate) mod wire;
 
@@ -87,6 +88,7 @@ pub(crate) struct World {
     pub(crate) links: link::Links,
     pub(crate) tcp: tcp::Tcp,
     udp: udp::Udp,
+    pub(crate) unix: unix::Unix,
     pub(crate) disks: disk::Disks,
     pollers: SlotMap<poller::PollerKey, poller::Poller>,
     storm: storm::Storm,
@@ -149,6 +151,7 @@ impl World {
             links: link::Links::default(),
             tcp: tcp::Tcp::new(&mut choices),
             udp: udp::Udp::default(),
+            unix: unix::Unix::default(),
             disks: disk::Disks::default(),
             pollers: SlotMap::with_key(),
             storm: storm::Storm::new(record),

@@ -36,6 +36,8 @@ impl Trace {
             Listening { address } => format!("listens on {address}"),
             StoppedListening { address } => format!("stops listening on {address}"),
             Connecting { connection, to, .. } => format!("#{connection} connects to {to}"),
+            ListeningAtPath => format!("listens on unix:{text}"),
+            ConnectedToPath { connection } => format!("#{connection} connects to unix:{text}"),
             Connected { connection } => format!("#{connection} is connected"),
             Accepted { connection } => format!("#{connection} is accepted"),
             Wrote { connection, bytes } => {

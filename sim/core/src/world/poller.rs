@@ -13,6 +13,7 @@ use super::host::HostId;
 use super::tcp::{EndKey, ListenerKey, Tcp};
 use super::threads::{Scheduler, ThreadKey};
 use super::udp::{Udp, UdpKey};
+use super::unix::{Unix, UnixKey};
 use super::{Time, World};
 
 /// As on the OS backend. The rest wait for the next poll.
@@ -35,6 +36,7 @@ pub(super) enum Source {
     Stream(EndKey),
     Listener(ListenerKey),
     Udp(UdpKey),
+    Unix(UnixKey),
 }
 
 impl Source {
@@ -44,12 +46,14 @@ impl Source {
         self,
         tcp: &'a mut Tcp,
         udp: &'a mut Udp,
+        unix: &'a mut Unix,
         now: Time,
     ) -> Option<(&'a mut Watch, Readiness)> {
         match self {
             Self::Stream(key) => tcp.inspect_stream(key, now),
             Self::Listener(key) => tcp.inspect_listener(key),
             Self::Udp(key) => udp.inspect(key),
+            Self::Unix(key) => unix.inspect(key),
         }
     }
 }
@@ -160,8 +164,9 @@ impl World {
         key: PollerKey,
         token: usize,
     ) -> io::Result<()> {
-        let (watch, readiness) =
-            source.inspect(&mut self.tcp, &mut self.udp, self.now).ok_or_else(bad_descriptor)?;
+        let (watch, readiness) = source
+            .inspect(&mut self.tcp, &mut self.udp, &mut self.unix, self.now)
+            .ok_or_else(bad_descriptor)?;
         if watch.registration.is_some() {
             return Err(io::Error::from_raw_os_error(libc::EEXIST));
         }
@@ -174,7 +179,8 @@ impl World {
 
     /// Whether `source` is closed or has any of `wanted`. If not, its next edge wakes the running thread.
     pub(super) fn is_ready_or_watch(&mut self, source: Source, wanted: Readiness) -> bool {
-        let Some((watch, readiness)) = source.inspect(&mut self.tcp, &mut self.udp, self.now)
+        let Some((watch, readiness)) =
+            source.inspect(&mut self.tcp, &mut self.udp, &mut self.unix, self.now)
         else {
             return true;
         };
@@ -203,7 +209,7 @@ impl World {
             && let Some(source) = poller.edges.pop_front()
         {
             let Some((watch, mut readiness)) =
-                source.inspect(&mut self.tcp, &mut self.udp, self.now)
+                source.inspect(&mut self.tcp, &mut self.udp, &mut self.unix, self.now)
             else {
                 continue;
             };
@@ -238,8 +244,12 @@ impl World {
 
     pub(super) fn report_spuriously(&mut self, host: HostId) {
         let udp = self.udp.sockets_of(host).into_iter().map(Source::Udp);
-        for source in self.hosts[host].ports.sources().into_iter().chain(udp) {
-            if let Some((watch, _)) = source.inspect(&mut self.tcp, &mut self.udp, self.now) {
+        for source in
+            self.hosts[host].ports.sources().into_iter().chain(udp).chain(self.unix.sources(host))
+        {
+            if let Some((watch, _)) =
+                source.inspect(&mut self.tcp, &mut self.udp, &mut self.unix, self.now)
+            {
                 watch.spurious = true;
                 watch.edge(source, &mut self.pollers, &mut self.scheduler);
             }

@@ -69,6 +69,10 @@ pub enum EventKind {
     Listening { address: SocketAddr },
     /// A listener closes.
     StoppedListening { address: SocketAddr },
+    /// A Unix socket listens. The data is its path.
+    ListeningAtPath,
+    /// A Unix socket connects, which takes no time. The data is the path.
+    ConnectedToPath { connection: u32 },
     /// A connect begins.
     Connecting { connection: u32, from: SocketAddr, to: SocketAddr },
     /// A connect succeeds.

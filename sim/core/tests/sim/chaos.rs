@@ -164,7 +164,7 @@ fn streams_in_both_directions_arrive_whole_through_every_link_fault(sim: &Sim) -
 #[test]
 fn the_digest_is_the_same_in_every_build() {
     let sweep = Simulation::new(|sim| service(sim, everything())).sweep(0..50).unwrap();
-    assert_eq!(format!("{:016x}", sweep.digest), "1212f80ef49a9b49");
+    assert_eq!(format!("{:016x}", sweep.digest), "9ddebb2a2f9f6038");
 }
 
 #[tickwire_sim::test]

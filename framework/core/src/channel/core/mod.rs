@@ -10,7 +10,7 @@ use super::activity::Tracker;
 use super::jobs::Jobs;
 use super::outgoing::{Buffers, Outgoing};
 use super::{ChannelLimits, ClosedGuard, Control, Endpoints, Shared};
-use crate::event_loop::{Key, Local};
+use crate::event_loop::{Counters, Key, Local};
 use crate::pipeline::{Edits, StageId};
 use crate::platform::with_thread_state;
 use crate::sync::atomic::Ordering;
@@ -152,10 +152,15 @@ impl Core {
 
     /// The state for stages that run on `local` for the channel of `guard`.
     pub(crate) fn offloaded(local: Rc<Local>, key: Key, guard: Arc<ClosedGuard>) -> Self {
-        let (endpoints, limits) = (guard.shared.endpoints, guard.shared.limits.clone());
+        let (endpoints, limits) = (guard.shared.endpoints.clone(), guard.shared.limits.clone());
         let mut core = Self::new(local, key, endpoints, limits, Role::Offloaded);
         core.extras().guard = Some(guard);
         core
+    }
+
+    #[inline(always)]
+    pub(crate) fn counters(&self) -> &Counters {
+        self.local.event_loop.counters()
     }
 
     pub(crate) fn extras(&mut self) -> &mut Extras {
@@ -170,7 +175,8 @@ impl Core {
     pub(crate) fn closed_guard(&mut self) -> &Arc<ClosedGuard> {
         if self.existing_shared().is_none() {
             let (event_loop, limits) = (self.local.event_loop.clone(), self.limits.clone());
-            let guard = ClosedGuard::new(self.endpoints, event_loop, self.key, limits, self.role);
+            let guard =
+                ClosedGuard::new(self.endpoints.clone(), event_loop, self.key, limits, self.role);
             guard.shared.unwritable.store(!self.writable, Ordering::Relaxed);
             self.extras().guard = Some(Arc::new(guard));
             self.publish_end();

@@ -1,4 +1,4 @@
-//! A TCP socket at the bottom of a pipeline.
+//! A TCP or Unix socket at the bottom of a pipeline.
 //!
 //! The poller is edge-triggered, so `readable` and `writable` remember readiness until the socket
 //! itself denies it.
@@ -40,6 +40,8 @@ pub(crate) struct Socket {
     watch: Option<Box<closing::Watch>>,
     /// Every byte that the kernel has taken.
     sent: u64,
+    /// Its share of its loop's count of pending bytes.
+    counted: u32,
     write_budget: u32,
     readable: bool,
     writable: bool,
@@ -60,6 +62,7 @@ impl Socket {
             _seat: seat,
             watch: None,
             sent: 0,
+            counted: 0,
             write_budget: BYTES_PER_TURN,
             readable: false,
             writable: true,
@@ -77,6 +80,7 @@ impl Socket {
     /// crate, where `cargo test` does not optimise.
     #[inline(never)]
     pub(crate) fn into_driver(self, core: Core, chain: Link<Bytes, Bytes>) -> Box<dyn Driver> {
+        core.counters().connections.add(1);
         Box::new(Connection::new(core, self, chain))
     }
 
@@ -101,6 +105,7 @@ impl Socket {
             Ok(0) => self.input_ended = true,
             Ok(count) => {
                 self.readable = count == buffer.capacity() || self.hung_up || !SHORT_READ_EMPTIES;
+                core.counters().bytes_read.add(count as u64);
                 taken = Some(take(&mut buffer));
             }
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.readable = false,
@@ -143,6 +148,7 @@ impl Socket {
         }
         core.release_empty_queue();
         if self.sent > sent_before {
+            core.counters().bytes_written.add(self.sent - sent_before);
             core.note_write();
         }
         if !core.writable {
@@ -173,6 +179,15 @@ impl Socket {
         core.update_writability();
     }
 
+    #[inline(always)]
+    fn count_pending(&mut self, core: &Core, pending: usize) {
+        let pending = pending.try_into().unwrap_or(u32::MAX);
+        if pending != self.counted {
+            let before = std::mem::replace(&mut self.counted, pending);
+            core.counters().pending_bytes.add(u64::from(pending).wrapping_sub(before.into()));
+        }
+    }
+
     /// Counts it as activity if the kernel is in the middle of a transfer that has moved on.
     fn probe(&mut self, core: &mut Core) {
         let in_kernel = self.stream.unacknowledged().unwrap_or(0);
@@ -200,7 +215,7 @@ fn write_parts(stream: &dyn Stream, output: &Output, limit: usize) -> io::Result
 }
 
 fn lost(core: &Core, error: io::Error) -> Error {
-    Error::from(error).context(format_args!("lost the connection to {}", core.endpoints.peer))
+    Error::from(error).context(format_args!("lost the connection {}", core.endpoints.place()))
 }
 
 impl Down<Bytes> for Socket {
@@ -284,12 +299,15 @@ impl Transport for Socket {
     fn sync(&mut self, core: &mut Core, checking: bool) {
         self.transmit(core);
         core.publish_queue();
+        self.count_pending(core, core.outgoing.as_ref().map_or(0, |queue| queue.output.len()));
         if checking || core.output_shut || self.errored || !core.writable {
             self.supervise(core, checking);
         }
     }
 
     fn close(&mut self, core: &Core) {
+        self.count_pending(core, 0);
+        core.counters().connections.subtract(1);
         if core.reset {
             // If this fails, the connection is gone already.
             let _ = self.stream.reset_on_close();

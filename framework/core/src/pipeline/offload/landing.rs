@@ -123,7 +123,7 @@ impl<In: Send + 'static, Out> Stage<In, Out> for WayBack<In, Out> {
         if !matches!(event, Event::Start | Event::Stop | Event::Writability(_)) {
             self.0.give_back(Inbound::<In>::Event(event), 0, |event, channel| {
                 if let Inbound::Event(Event::Error(error)) = event {
-                    tracing::info!("{} has closed: {error}", channel.endpoints);
+                    tracing::info!(channel = %channel.endpoints.id, "{} has closed: {error}", channel.endpoints);
                 }
             });
         }

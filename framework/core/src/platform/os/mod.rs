@@ -9,6 +9,8 @@ mod signals;
 mod tcp;
 mod threads;
 mod udp;
+#[cfg(unix)]
+mod unix;
 
 use std::io;
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
@@ -67,6 +69,24 @@ impl Network for Os {
 
     fn connect(&self, address: SocketAddr, options: &SocketOptions) -> io::Result<Box<dyn Stream>> {
         Ok(Box::new(tcp::connect(address, options)?))
+    }
+
+    #[cfg(unix)]
+    fn listen_unix(
+        &self,
+        path: &std::path::Path,
+        options: &SocketOptions,
+    ) -> io::Result<Box<dyn Listener>> {
+        Ok(Box::new(unix::listen(path, options)?))
+    }
+
+    #[cfg(unix)]
+    fn connect_unix(
+        &self,
+        path: &std::path::Path,
+        options: &SocketOptions,
+    ) -> io::Result<Box<dyn Stream>> {
+        Ok(Box::new(unix::connect(path, options)?))
     }
 
     fn bind_udp(

@@ -81,7 +81,7 @@ macro_rules! impl_source {
 
 impl_source!(TcpListener, TcpStream, UdpSocket);
 
-fn register(
+pub(super) fn register(
     source: &mut impl mio::event::Source,
     poller: &mut dyn Poller,
     token: usize,
@@ -93,7 +93,11 @@ fn register(
     poller.poll.registry().register(source, mio::Token(token), both)
 }
 
-fn wait(socket: &impl AsFd, direction: Direction, deadline: Option<Instant>) -> io::Result<()> {
+pub(super) fn wait(
+    socket: &impl AsFd,
+    direction: Direction,
+    deadline: Option<Instant>,
+) -> io::Result<()> {
     let flags = match direction {
         Direction::Read => PollFlags::IN,
         Direction::Write => PollFlags::OUT,

@@ -5,6 +5,7 @@ use std::net::{Shutdown, SocketAddr};
 use std::time::Duration;
 
 use mio::net::{TcpListener, TcpStream};
+use rustix::fd::AsFd;
 use rustix::io::Errno;
 use rustix::net::{RecvFlags, SendFlags};
 use socket2::{Domain, SockRef, Socket, Type};
@@ -46,6 +47,20 @@ pub(super) fn connect(address: SocketAddr, options: &SocketOptions) -> io::Resul
     Ok(TcpStream::from_std(socket.into()))
 }
 
+#[inline]
+pub(super) fn receive(socket: &impl AsFd, buffer: &mut Vec<u8>) -> io::Result<usize> {
+    let room = rustix::buffer::spare_capacity(buffer);
+    Ok(rustix::net::recv(socket, room, RecvFlags::empty())?.0)
+}
+
+#[inline]
+pub(super) fn send(socket: &impl AsFd, parts: &[IoSlice<'_>]) -> io::Result<usize> {
+    match parts {
+        [part] => Ok(rustix::net::send(socket, part, SEND_FLAGS)?),
+        _ => SockRef::from(socket).send_vectored_with_flags(parts, SEND_FLAGS.bits() as _),
+    }
+}
+
 impl Listener for TcpListener {
     fn accept(&self) -> io::Result<(Box<dyn Stream>, SocketAddr)> {
         let (stream, peer) = Self::accept(self)?;
@@ -55,17 +70,11 @@ impl Listener for TcpListener {
 
 impl Stream for TcpStream {
     fn read(&self, buffer: &mut Vec<u8>) -> io::Result<usize> {
-        self.try_io(|| {
-            let room = rustix::buffer::spare_capacity(buffer);
-            Ok(rustix::net::recv(self, room, RecvFlags::empty())?.0)
-        })
+        self.try_io(|| receive(self, buffer))
     }
 
     fn write(&self, parts: &[IoSlice<'_>]) -> io::Result<usize> {
-        self.try_io(|| match parts {
-            [part] => Ok(rustix::net::send(self, part, SEND_FLAGS)?),
-            _ => SockRef::from(self).send_vectored_with_flags(parts, SEND_FLAGS.bits() as _),
-        })
+        self.try_io(|| send(self, parts))
     }
 
     fn shutdown(&self, how: Shutdown) -> io::Result<()> {

@@ -3,6 +3,7 @@
 mod datagrams;
 mod files;
 mod sockets;
+mod unix;
 
 use std::io;
 use std::num::NonZeroUsize;

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::io::{self, IoSlice};
 use std::net::{IpAddr, Shutdown, SocketAddr};
+use std::path::Path;
 use std::sync::Arc;
 use std::task::{Wake, Waker};
 use std::time::Duration;
@@ -13,6 +14,7 @@ use tickwire::platform::{
 };
 use tickwire::time::Instant;
 
+use super::unix::UnixHandle;
 use super::{Simulated, when};
 use crate::world::poller::{self, PollerKey, bad_descriptor};
 use crate::world::tcp::{EndKey, ListenerKey};
@@ -85,6 +87,14 @@ impl Network for Simulated {
         let run = with(|world| world.id);
         let (key, local) = call(run, |world| world.connect(address, options))?;
         Ok(Box::new(StreamHandle { run, key, local }))
+    }
+
+    fn listen_unix(&self, path: &Path, options: &SocketOptions) -> io::Result<Box<dyn Listener>> {
+        Ok(UnixHandle::open(path, options, World::listen_unix)?)
+    }
+
+    fn connect_unix(&self, path: &Path, options: &SocketOptions) -> io::Result<Box<dyn Stream>> {
+        Ok(UnixHandle::open(path, options, World::connect_unix)?)
     }
 
     fn bind_udp(

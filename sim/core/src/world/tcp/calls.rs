@@ -1,5 +1,6 @@
 //! The system calls on a connected socket, with Linux's results.
 
+use std::collections::VecDeque;
 use std::io::{self, IoSlice};
 use std::net::{Shutdown, SocketAddr};
 use std::time::Duration;
@@ -13,8 +14,24 @@ use crate::world::poller::bad_descriptor;
 use crate::world::trace::{EventKind, PAYLOAD_HEAD};
 use crate::world::{Time, World};
 
-fn errno<T>(code: i32) -> io::Result<T> {
+pub(in crate::world) fn errno<T>(code: i32) -> io::Result<T> {
     Err(io::Error::from_raw_os_error(code))
+}
+
+/// Queues the first `count` bytes of `parts`, and gives the start of them, for the trace.
+#[inline(always)]
+pub(in crate::world) fn append<'a>(
+    queue: &mut VecDeque<u8>,
+    parts: &'a [IoSlice<'_>],
+    count: usize,
+) -> &'a [u8] {
+    let mut left = count;
+    for part in parts {
+        let part = &part[..left.min(part.len())];
+        queue.extend(part);
+        left -= part.len();
+    }
+    &parts[0][..parts[0].len().min(count).min(PAYLOAD_HEAD)]
 }
 
 impl Tcp {
@@ -129,7 +146,6 @@ impl World {
         key: EndKey,
         parts: &[IoSlice<'_>],
     ) -> io::Result<usize> {
-        let splitting = self.tcp.splitting;
         let (end, peer, connection) = self.tcp.owned(key)?;
         let (host, other) = (end.host, peer.host);
         self.hosts[host].stats.writes += 1;
@@ -139,25 +155,17 @@ impl World {
         }
         end.begin_sending(self.now);
         let offered: usize = parts.iter().map(|part| part.len()).sum();
-        let mut count = offered.min(end.send_buffer.saturating_sub(end.queued()));
-        end.wants_room |= count < offered;
-        if count == 0 {
+        let room = offered.min(end.send_buffer.saturating_sub(end.queued()));
+        end.wants_room |= room < offered;
+        if room == 0 {
             return if offered == 0 { Ok(0) } else { errno(libc::EAGAIN) };
         }
-        if count > 1 && self.choices.chance(Class::Segmentation, splitting) {
-            count = self.draw_piece(count as u64) as usize;
-            // Linux follows every short write with an edge, which programs may wait for.
-            self.tcp.end(key).wants_room = true;
-        }
+        let count = self.draw_write(room);
         let end = self.tcp.end(key);
-        let mut left = count;
-        for part in parts {
-            let part = &part[..left.min(part.len())];
-            end.bytes.extend(part);
-            left -= part.len();
-        }
+        // Linux follows every short write with an edge, which programs may wait for.
+        end.wants_room |= count < room;
+        let head = append(&mut end.bytes, parts, count);
         end.written += count as u64;
-        let head = &parts[0][..parts[0].len().min(count).min(PAYLOAD_HEAD)];
         self.emit_with(host, EventKind::Wrote { connection, bytes: count as u32 }, head);
         if self.tracer.is_recording() {
             self.tap_write(key, count);
@@ -165,6 +173,13 @@ impl World {
         self.transmit(key);
         self.activity(host, other);
         Ok(count)
+    }
+
+    /// How much a write takes, of the `room` bytes that it could.
+    #[inline(always)]
+    pub(in crate::world) fn draw_write(&mut self, room: usize) -> usize {
+        let is_short = room > 1 && self.choices.chance(Class::Segmentation, self.tcp.splitting);
+        if is_short { self.draw_piece(room as u64) as usize } else { room }
     }
 
     pub(in crate::world) fn shutdown(&mut self, key: EndKey, how: Shutdown) -> io::Result<()> {

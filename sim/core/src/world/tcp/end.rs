@@ -256,7 +256,7 @@ impl End {
 }
 
 impl Tcp {
-    pub(super) fn default_buffers(&self) -> (usize, usize) {
+    pub(in crate::world) fn default_buffers(&self) -> (usize, usize) {
         (self.send_buffer, self.receive_buffer)
     }
 }

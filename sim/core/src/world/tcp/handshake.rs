@@ -33,8 +33,7 @@ impl World {
         client.open(Owner::Program, self.tcp.default_buffers());
         let other = self.route(host, ip).unwrap_or(host);
         let server = End::new(other, to, from, options, self.now);
-        self.tcp.opened += 1;
-        let number = self.tcp.opened;
+        let number = self.tcp.next_number();
         let connection = self.tcp.connections.insert(Connection { number, client, server });
         let key = EndKey { connection, is_server: false };
         self.hosts[host].ports.add(port, number, key);

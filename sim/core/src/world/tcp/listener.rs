@@ -17,7 +17,7 @@ use crate::world::poller::{Watch, bad_descriptor};
 use crate::world::trace::EventKind;
 
 /// Linux's default `net.core.somaxconn`.
-const LONGEST_BACKLOG: u32 = 4096;
+pub(in crate::world) const LONGEST_BACKLOG: u32 = 4096;
 
 new_key_type! { pub(in crate::world) struct ListenerKey; }
 

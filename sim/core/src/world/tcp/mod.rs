@@ -21,8 +21,9 @@ mod transfer;
 use slotmap::{SlotMap, new_key_type};
 use tickwire::platform::Readiness;
 
+pub(super) use calls::{append, errno};
 pub(super) use end::{receive_buffer_for, send_buffer_for};
-pub(super) use listener::ListenerKey;
+pub(super) use listener::{LONGEST_BACKLOG, ListenerKey};
 pub(super) use ports::Ports;
 
 use super::choices::{Choices, Class, Odds};
@@ -136,6 +137,12 @@ impl Tcp {
     #[inline(always)]
     fn end(&mut self, key: EndKey) -> &mut End {
         self.ends(key).0
+    }
+
+    /// The number of a new connection, of TCP or of a Unix socket.
+    pub(super) fn next_number(&mut self) -> u32 {
+        self.opened += 1;
+        self.opened
     }
 
     fn number(&self, key: EndKey) -> u32 {
