@@ -54,7 +54,7 @@ impl Spelling for Binary {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_field(input: &mut Input<'_>, _last: i16) -> Result<Option<(i16, Type)>> {
         match input.byte()? {
             STOP => Ok(None),
@@ -65,7 +65,7 @@ impl Spelling for Binary {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_list(input: &mut Input<'_>) -> Result<(Type, usize)> {
         let (code, count) = (input.byte()?, Self::read_length(input)?);
         Ok((TYPES.of_elements(code, count)?, count))

@@ -54,7 +54,7 @@ impl Spelling for Compact {
         Ok(MessageHeader { name: input.text(length)?, kind, seqid })
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_field(input: &mut Input<'_>, last: i16) -> Result<Option<(i16, Type)>> {
         let (delta, code) = match input.byte()? {
             STOP => return Ok(None),
@@ -62,7 +62,7 @@ impl Spelling for Compact {
         };
         let ty = TYPES.get(code)?;
         let id = match delta {
-            0 => Self::read_i16(input)?,
+            0 => read_long_id(input)?,
             _ => (last.checked_add(delta.into()))
                 .ok_or_else(|| corrupt(format_args!("a field id is above {}", i16::MAX)))?,
         };
@@ -72,7 +72,7 @@ impl Spelling for Compact {
         Ok(Some((id, ty)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_list(input: &mut Input<'_>) -> Result<(Type, usize)> {
         let (count, code) = nibbles(input.byte()?);
         let count = if count == LONG_COUNT { Self::read_length(input)? } else { count.into() };
@@ -139,7 +139,7 @@ impl Spelling for Compact {
             sink.bool_header = Some(sink.bytes.len());
         }
         match i32::from(id) - i32::from(last) {
-            delta @ 1..=15 if id > 0 => sink.bytes.push((delta as u8) << 4 | ty.code(COLUMN)),
+            delta @ 1..=15 => sink.bytes.push((delta as u8) << 4 | ty.code(COLUMN)),
             _ => {
                 sink.bytes.push(ty.code(COLUMN));
                 Self::write_i16(sink, id);
@@ -197,6 +197,12 @@ impl Spelling for Compact {
     fn write_double(sink: &mut Sink, value: f64) {
         sink.bytes.extend_from_slice(&value.to_le_bytes());
     }
+}
+
+/// Out of line, so that the common header costs each struct little code.
+#[inline(never)]
+fn read_long_id(input: &mut Input<'_>) -> Result<i16> {
+    Compact::read_i16(input)
 }
 
 #[inline]

@@ -20,20 +20,20 @@ macro_rules! thrift_struct {
             }
         }
 
-        impl $crate::wire::Decode for $name {
-            fn decode<F: $crate::wire::Format>(
+        impl $crate::wire::DecodeFields for $name {
+            fn decode_fields<F: $crate::wire::Format>(
+                &mut self,
                 reader: &mut $crate::wire::Reader<'_, F>,
-            ) -> $crate::wire::Result<Self> {
+            ) -> $crate::wire::Result<()> {
                 $(reader.charge($heap)?;)?
-                let mut _value = <Self as ::std::default::Default>::default();
                 $($crate::thrift_struct!(@declare $mode $field);)*
                 let names = &[$(($id, ::std::stringify!($field))),*];
                 reader.read_struct(::std::stringify!($name), names, |reader, id, ty| match id {
-                    $($id => $crate::thrift_struct!(@read $mode reader ty $field &mut _value.$field),)*
+                    $($id => $crate::thrift_struct!(@read $mode reader ty $field &mut self.$field),)*
                     _ => reader.skip(ty),
                 })?;
                 $($crate::thrift_struct!(@check $mode reader $name $id $field);)*
-                ::std::result::Result::Ok(_value)
+                ::std::result::Result::Ok(())
             }
         }
     };
@@ -58,7 +58,7 @@ macro_rules! thrift_struct {
     (@check $mode:ident $reader:ident $name:ident $id:literal $seen:ident) => {};
 }
 
-/// Implements `Encode` and `Decode` for an enum of the given variants, each of one value, and
+/// Implements `Encode` and `Decode` for an enum that is `Default`, of the given variants and
 /// `Unrecognized(UnrecognizedField)`.
 #[doc(hidden)]
 #[macro_export]
@@ -75,15 +75,19 @@ macro_rules! thrift_union {
             }
         }
 
-        impl $crate::wire::Decode for $name {
-            fn decode<F: $crate::wire::Format>(
+        impl $crate::wire::DecodeFields for $name {
+            fn decode_fields<F: $crate::wire::Format>(
+                &mut self,
                 reader: &mut $crate::wire::Reader<'_, F>,
-            ) -> $crate::wire::Result<Self> {
+            ) -> $crate::wire::Result<()> {
                 let names = &[$(($id, ::std::stringify!($variant))),*];
-                let name = ::std::stringify!($name);
-                reader.read_union(name, names, Self::Unrecognized, |_reader, id, _ty| match id {
-                    $($id => _reader.variant(_ty, Self::$variant),)*
-                    _ => ::std::option::Option::None,
+                let names = (::std::stringify!($name), &names[..]);
+                reader.read_union(names, (self, Self::Unrecognized), |_reader, _slot, id, _ty| match id {
+                    $($id => _reader.variant(_ty, _slot, Self::$variant, |union| match union {
+                        Self::$variant(value) => ::std::option::Option::Some(value),
+                        _ => ::std::option::Option::None,
+                    }),)*
+                    _ => ::std::result::Result::Ok(false),
                 })
             }
         }

@@ -94,7 +94,8 @@ pub(super) fn check_name_length(length: usize) -> Result<usize> {
 pub(super) fn unexpected_start(expected: Protocol, start: &[u8]) -> Error {
     match (Dialect::sniff(start), start) {
         (Some(peer @ Dialect { framed: true, .. }), _) => corrupt(format_args!(
-            "expected an unframed message in the {expected} protocol, but the peer uses {peer}"
+            "expected {}, but the peer uses {peer}",
+            Dialect { protocol: expected, framed: false }
         )),
         (Some(Dialect { protocol, .. }), _) => corrupt(format_args!(
             "expected the {expected} protocol, but the peer uses the {protocol} protocol"

@@ -43,7 +43,7 @@ pub use scanner::Scanner;
 pub use tickwire::bytes::Bytes;
 pub use unrecognized::UnrecognizedField;
 pub use uuid::Uuid;
-pub use value::{Decode, Encode};
+pub use value::{Decode, DecodeFields, Encode};
 pub use writer::{FieldWriter, Writer};
 
 // The macros' expansions can name nothing but this crate.

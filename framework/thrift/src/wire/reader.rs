@@ -20,7 +20,7 @@ pub struct Reader<'a, F> {
     pub(super) input: Input<'a>,
     /// The buffer that holds the input, if large binaries may share it.
     owner: Option<&'a Bytes>,
-    limits: &'a Limits,
+    pub(super) limits: &'a Limits,
     length: usize,
     depth_left: usize,
     memory_left: usize,
@@ -71,8 +71,10 @@ impl<'a, F: Format> Reader<'a, F> {
         if ty != T::TYPE {
             return self.skip(ty);
         }
-        *slot = T::decode(self)?;
-        Ok(())
+        T::decode_to(self, |value| {
+            *slot = value;
+            slot
+        })
     }
 
     /// As [`field`](Self::field), for a field that may be absent.
@@ -81,8 +83,7 @@ impl<'a, F: Format> Reader<'a, F> {
         if ty != T::TYPE {
             return self.skip(ty);
         }
-        *slot = Some(T::decode(self)?);
-        Ok(())
+        T::decode_to(self, |value| slot.insert(value))
     }
 
     /// As [`field`](Self::field), and sets `seen` if it has read the value.
@@ -95,6 +96,7 @@ impl<'a, F: Format> Reader<'a, F> {
     /// The error for a required field that never came.
     #[cold]
     pub fn missing(&self, name: &str, id: i16, field: &str) -> Error {
+        let field = field.trim_start_matches("r#");
         corrupt(format_args!("the required field {id} ({field}) of {name} is missing"))
     }
 
@@ -124,7 +126,7 @@ impl<'a, F: Format> Reader<'a, F> {
     }
 
     /// Enters a list or set of `expected`, and returns a count that the input has room for.
-    #[inline]
+    #[inline(always)]
     pub(super) fn enter_list(&mut self, expected: Type) -> Result<usize> {
         let (element, count) = F::read_list(&mut self.input)?;
         self.enter_container([element], [expected], count)
@@ -137,7 +139,7 @@ impl<'a, F: Format> Reader<'a, F> {
         self.enter_container(entry, expected, count)
     }
 
-    #[inline]
+    #[inline(always)]
     fn enter_container<const N: usize>(
         &mut self,
         found: [Type; N],
@@ -179,7 +181,9 @@ fn in_field(error: Error, named: &mut u8, name: &str, names: &[(i16, &str)], id:
     }
     *named += 1;
     match names.iter().find(|(known, _)| *known == id) {
-        Some((_, field)) => error.context(format_args!("{name}.{field}")),
+        Some((_, field)) => {
+            error.context(format_args!("{name}.{}", field.trim_start_matches("r#")))
+        }
         None => error.context(format_args!("field {id} of {name}")),
     }
 }

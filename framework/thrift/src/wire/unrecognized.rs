@@ -27,36 +27,53 @@ impl UnrecognizedField {
 }
 
 impl<F: Format> Reader<'_, F> {
-    /// Reads a union. `variant` is [`read_struct`](Self::read_struct)'s `field`, but reads nothing
-    /// and returns `None` if it does not know the field. Two known fields are an error.
-    pub fn read_union<T>(
+    /// Reads a union into `slot`. `variant` is given each field's id and type. It calls
+    /// [`variant`](Self::variant) if it knows the id, and else returns false. Two fields that it
+    /// reads are an error.
+    #[inline]
+    pub fn read_union<U>(
         &mut self,
-        name: &str,
-        names: &[(i16, &str)],
-        unrecognized: fn(UnrecognizedField) -> T,
-        mut variant: impl FnMut(&mut Self, i16, Type) -> Option<Result<T>>,
-    ) -> Result<T> {
-        let (mut known, mut kept) = (None, None);
+        (name, names): (&str, &[(i16, &str)]),
+        (slot, unrecognized): (&mut U, impl FnOnce(UnrecognizedField) -> U),
+        variant: impl Fn(&mut Self, &mut U, i16, Type) -> Result<bool>,
+    ) -> Result<()> {
+        let (mut known, mut kept) = (false, None);
         self.read_struct(name, names, |reader, id, ty| {
-            match variant(reader, id, ty).transpose()? {
-                Some(_) if known.is_some() => {
-                    return Err(corrupt(format_args!("a union has more than one field set")));
-                }
-                Some(value) => known = Some(value),
-                None if known.is_some() || kept.is_some() => reader.skip(ty)?,
-                None => kept = Some(reader.keep(id, ty)?),
+            match variant(reader, slot, id, ty)? {
+                true if known => return Err(corrupt(format_args!("a union has a second field"))),
+                true => known = true,
+                false if known || kept.is_some() => reader.skip(ty)?,
+                false => kept = Some(reader.keep(id, ty)?),
             }
             Ok(())
         })?;
-        Ok(known.unwrap_or_else(|| unrecognized(UnrecognizedField(kept))))
+        if !known {
+            *slot = unrecognized(UnrecognizedField(kept));
+        }
+        Ok(())
     }
 
-    /// Reads a union's field and wraps it, if `ty` is the type that `T` has.
+    /// Reads a union's field if `ty` is the type that `T` has, and returns whether it did. `wrap`
+    /// makes the variant, and `unwrap` finds the value in it.
     #[inline]
-    pub fn variant<T: Decode, U>(&mut self, ty: Type, wrap: fn(T) -> U) -> Option<Result<U>> {
-        (ty == T::TYPE).then(|| T::decode(self).map(wrap))
+    pub fn variant<T: Decode, U>(
+        &mut self,
+        ty: Type,
+        slot: &mut U,
+        wrap: impl FnOnce(T) -> U,
+        unwrap: impl FnOnce(&mut U) -> Option<&mut T>,
+    ) -> Result<bool> {
+        if ty != T::TYPE {
+            return Ok(false);
+        }
+        let put = |value| {
+            *slot = wrap(value);
+            unwrap(slot).expect("`unwrap` undoes `wrap`")
+        };
+        T::decode_to(self, put).map(|()| true)
     }
 
+    #[cold]
     fn keep(&mut self, id: i16, ty: Type) -> Result<Box<Kept>> {
         let mut writer = Writer::<Binary>::new(Vec::new(), usize::MAX);
         copy(ty, self, &mut writer)?;
@@ -73,7 +90,7 @@ impl<F: Format> FieldWriter<'_, F> {
             let limits = Limits { max_depth: usize::MAX, ..Limits::DEFAULT };
             let mut reader = Reader::<Binary>::new(value, None, &limits);
             let writer = self.header(*id, *ty);
-            // `keep` wrote these bytes, so they read badly only once the writer has left some out.
+            // `keep` wrote these bytes, so only the writer can fail, and it remembers that.
             let copied = copy(*ty, &mut reader, writer);
             debug_assert!(copied.is_ok() || writer.too_deep);
         }
@@ -115,7 +132,7 @@ fn copy<R: Format, W: Format>(
             });
         }),
     }
-    outcome
+    if to.too_deep { Err(from.limits.too_deep()) } else { outcome }
 }
 
 fn copy_elements<R: Format, W: Format>(

@@ -21,6 +21,53 @@ pub trait Encode {
 pub trait Decode: Encode + Sized {
     /// Reads one. To start from bytes, call [`Protocol::decode`](super::Protocol::decode).
     fn decode<F: Format>(reader: &mut Reader<'_, F>) -> Result<Self>;
+
+    /// Reads one to wherever `put` stores it.
+    #[doc(hidden)]
+    #[inline]
+    fn decode_to<'a, F: Format>(
+        reader: &mut Reader<'_, F>,
+        put: impl FnOnce(Self) -> &'a mut Self,
+    ) -> Result<()>
+    where
+        Self: 'a,
+    {
+        put(Self::decode(reader)?);
+        Ok(())
+    }
+}
+
+/// A struct or union, which is [`Decode`] by way of this. It is read where it will stay, so that a
+/// level of nesting takes little of the stack however large the struct is.
+pub trait DecodeFields: Encode + Default {
+    /// Reads the fields into `self`, which is at its default.
+    fn decode_fields<F: Format>(&mut self, reader: &mut Reader<'_, F>) -> Result<()>;
+}
+
+impl<T: DecodeFields> Decode for T {
+    #[inline]
+    fn decode<F: Format>(reader: &mut Reader<'_, F>) -> Result<Self> {
+        let mut value = Self::default();
+        value.decode_fields(reader)?;
+        Ok(value)
+    }
+
+    #[inline]
+    fn decode_to<'a, F: Format>(
+        reader: &mut Reader<'_, F>,
+        put: impl FnOnce(Self) -> &'a mut Self,
+    ) -> Result<()>
+    where
+        Self: 'a,
+    {
+        put_default(put).decode_fields(reader)
+    }
+}
+
+/// A function of its own, so that the temporary is off the stack before the fields are read.
+#[inline]
+fn put_default<'a, T: Default>(put: impl FnOnce(T) -> &'a mut T) -> &'a mut T {
+    put(T::default())
 }
 
 macro_rules! scalars {
@@ -100,7 +147,7 @@ macro_rules! byte_strings {
 byte_strings!(str, String, [u8], Bytes);
 
 impl Decode for String {
-    #[inline]
+    #[inline(always)]
     fn decode<F: Format>(reader: &mut Reader<'_, F>) -> Result<Self> {
         let length = F::read_length(&mut reader.input)?;
         reader.input.text(length).map(Self::from)
@@ -129,10 +176,10 @@ macro_rules! pointers {
 
 pointers!(&T, Box<T>);
 
-impl<T: Decode> Decode for Box<T> {
-    fn decode<F: Format>(reader: &mut Reader<'_, F>) -> Result<Self> {
+impl<T: DecodeFields> DecodeFields for Box<T> {
+    fn decode_fields<F: Format>(&mut self, reader: &mut Reader<'_, F>) -> Result<()> {
         reader.charge(size_of::<T>())?;
-        T::decode(reader).map(Self::new)
+        T::decode_fields(self, reader)
     }
 }
 
@@ -156,26 +203,29 @@ sequences!([T]: List, Vec<T>: List, BTreeSet<T>: Set);
 impl<T: Decode> Decode for Vec<T> {
     fn decode<F: Format>(reader: &mut Reader<'_, F>) -> Result<Self> {
         let count = reader.enter_list(T::TYPE)?;
-        reader.charge(count.saturating_mul(size_of::<T>()))?;
-        let mut list = Self::with_capacity(count);
-        for _ in 0..count {
-            list.push(T::decode(reader)?);
-        }
-        reader.leave();
-        Ok(list)
+        elements(reader, count).inspect(|_| reader.leave())
     }
+}
+
+#[inline]
+fn elements<T: Decode, F: Format>(reader: &mut Reader<'_, F>, count: usize) -> Result<Vec<T>> {
+    reader.charge(count.saturating_mul(size_of::<T>()))?;
+    let mut list = Vec::with_capacity(count);
+    for _ in 0..count {
+        // Knowing this, the optimiser builds the element in the list, not on the stack first.
+        assert!(list.len() < list.capacity());
+        T::decode_to(reader, |element| list.push_mut(element))?;
+    }
+    Ok(list)
 }
 
 impl<T: Decode + Ord> Decode for BTreeSet<T> {
     fn decode<F: Format>(reader: &mut Reader<'_, F>) -> Result<Self> {
         let count = reader.enter_list(T::TYPE)?;
         reader.charge(tree_size::<T>(count))?;
-        let mut set = Self::new();
-        for _ in 0..count {
-            set.insert(T::decode(reader)?);
-        }
+        let elements = elements(reader, count)?;
         reader.leave();
-        Ok(set)
+        Ok(Self::from_iter(elements))
     }
 }
 
@@ -199,7 +249,8 @@ impl<K: Decode + Ord, V: Decode> Decode for BTreeMap<K, V> {
         reader.charge(tree_size::<(K, V)>(count))?;
         let mut map = Self::new();
         for _ in 0..count {
-            map.insert(K::decode(reader)?, V::decode(reader)?);
+            let key = K::decode(reader)?;
+            V::decode_to(reader, |value| map.entry(key).insert_entry(value).into_mut())?;
         }
         reader.leave();
         Ok(map)
