@@ -24,6 +24,7 @@ const ALLOWED: &str = "\
 #[allow(clippy::type_complexity, clippy::upper_case_acronyms)]
 #[allow(clippy::inherent_to_string, clippy::len_without_is_empty, clippy::new_ret_no_self)]
 #[allow(clippy::result_large_err, clippy::should_implement_trait, clippy::wrong_self_convention)]
+#[allow(clippy::redundant_closure)]
 #[allow(clippy::nursery, clippy::pedantic, clippy::restriction)]";
 
 pub(crate) fn generate(program: &Program) -> String {
@@ -52,16 +53,17 @@ pub(crate) fn generate(program: &Program) -> String {
 impl Module<'_> {
     fn contents(&mut self, file: usize, companions: &[Companions]) {
         let program = self.program;
-        self.begin(file);
-        for item in &program.files[file].items {
-            self.line("");
-            match *item {
-                Item::Typedef(index) => self.typedef(&program.typedefs[index]),
-                Item::Enum(index) => self.enumeration(&program.enums[index]),
-                Item::Struct(index) => self.structure(&program.structs[index]),
-                Item::Constant(index) => self.constant(&program.constants[index]),
-                Item::Service(index) => self.service(index, companions),
+        self.module(file, |out| {
+            for item in &program.files[file].items {
+                out.line("");
+                match *item {
+                    Item::Typedef(index) => out.typedef(&program.typedefs[index]),
+                    Item::Enum(index) => out.enumeration(&program.enums[index]),
+                    Item::Struct(index) => out.structure(&program.structs[index]),
+                    Item::Constant(index) => out.constant(&program.constants[index]),
+                    Item::Service(index) => out.service(index, companions),
+                }
             }
-        }
+        });
     }
 }

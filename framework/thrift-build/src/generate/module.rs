@@ -1,5 +1,8 @@
 //! The text being written, and how things are spelled from within the module that it has reached.
 
+use std::cell::RefCell;
+use std::collections::BTreeSet;
+
 use super::docs;
 use crate::model::{Field, Name, Presence, Program, Type};
 
@@ -34,23 +37,28 @@ pub(super) struct Module<'a> {
     pub(super) program: &'a Program,
     /// The file whose definitions are being written.
     pub(super) file: usize,
+    /// The paths that those have used by their last names.
+    imports: RefCell<BTreeSet<String>>,
     code: String,
     indent: usize,
 }
 
 impl<'a> Module<'a> {
     pub(super) fn new(program: &'a Program) -> Self {
-        Self { program, file: 0, code: String::new(), indent: 0 }
+        Self { program, file: 0, imports: RefCell::default(), code: String::new(), indent: 0 }
     }
 
-    /// Starts the contents of `file`'s module.
-    pub(super) fn begin(&mut self, file: usize) {
+    /// Writes the contents of `file`'s module: the imports that `definitions` needs, and then those.
+    pub(super) fn module(&mut self, file: usize, definitions: impl FnOnce(&mut Self)) {
         self.file = file;
-        for (module, name) in LIBRARY {
-            if !PRELUDE.contains(&name) && self.library(name) == name {
-                self.line(format!("use {module}::{name};"));
-            }
+        let start = self.code.len();
+        definitions(self);
+        let definitions = self.code.split_off(start);
+        for path in self.imports.take() {
+            self.line(format!("use {path};"));
         }
+        let is_first = self.code.len() == start;
+        self.code += if is_first { definitions.trim_start_matches('\n') } else { &definitions };
     }
 
     pub(super) fn finish(self) -> String {
@@ -98,10 +106,14 @@ impl<'a> Module<'a> {
     /// One of [`LIBRARY`]'s names.
     pub(super) fn library(&self, name: &str) -> String {
         let (module, _) = LIBRARY.iter().find(|(_, own)| *own == name).expect("a listed name");
-        match self.program.files[self.file].names.contains(name) {
-            true => format!("{module}::{name}"),
-            false => name.to_owned(),
+        let path = format!("{module}::{name}");
+        if self.program.files[self.file].names.contains(name) {
+            return path;
         }
+        if !PRELUDE.contains(&name) {
+            self.imports.borrow_mut().insert(path);
+        }
+        name.to_owned()
     }
 
     /// The path to a definition of any file.

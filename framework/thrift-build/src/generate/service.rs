@@ -159,6 +159,8 @@ impl Module<'_> {
                     enclose(&open, ["&self".to_owned()].into_iter().chain(arguments), ")");
                 let call = format!("{}<{}>", out.library("Call"), out.results(function, error));
                 out.doc(&function.name.doc);
+                // So that machine code is made only for the functions that a program calls.
+                out.line("#[inline]");
                 out.block(format!("{signature} -> {call}"), |out| {
                     let (service, rest) =
                         (&service.name.idl, description(function, |_| String::new()));
