@@ -85,7 +85,21 @@ class Java:
         return ["java", *JVM_FLAGS, "-cp", ":".join([str(CLASSES), *JARS]), self.name]
 
 
-Program = Example | Binary | Java
+@dataclass(frozen=True)
+class ApacheCodec:
+    """The Thrift codec workload on Apache's crate, which needs Apache's compiler."""
+
+    name: str = "thrift-codec-apache"
+
+    def build(self) -> None:
+        _install([] if shutil.which("thrift") else ["thrift-compiler"])
+        _cargo(BENCH, False, "--manifest-path", "thrift-codec/apache/Cargo.toml")
+
+    def command(self) -> list[str]:
+        return [str(_outputs(BENCH, False) / self.name)]
+
+
+Program = Example | Binary | Java | ApacheCodec
 
 
 def build(programs: Iterable[Program]) -> None:
@@ -97,6 +111,10 @@ def build(programs: Iterable[Program]) -> None:
 def _install_java() -> None:
     missing = [] if shutil.which("javac") else ["default-jdk-headless"]
     missing += [] if all(map(os.path.exists, JARS)) else ["libnetty-java"]
+    _install(missing)
+
+
+def _install(missing: list[str]) -> None:
     if missing:
         apt = ["apt-get"] if os.geteuid() == 0 else ["sudo", "apt-get"]
         subprocess.run([*apt, "update"], check=True, stdout=sys.stderr)

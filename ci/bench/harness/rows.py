@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from .probes import Entry, IdleMemory, InProcess, Probe, Simulation, Throughput
-from .programs import Binary, Example, Java
+from .programs import ApacheCodec, Binary, Example, Java
 
 OURS = "tickwire"
 
@@ -76,6 +76,14 @@ def _in_process(name: str, title: str, unit: str, ratio: float, core_count: int 
     return Row(name, "in-process", title, unit, InProcess(core_count), entries, targets, rounds=7, seconds=0.3)
 
 
+def _thrift_codec(protocol: str, *, decode_only: bool) -> Row:
+    args = (protocol, "--decode-only") if decode_only else (protocol,)
+    entries = (Entry(OURS, Binary("thrift-codec", "thrift-codec"), args), Entry("apache", ApacheCodec(), args))
+    name, work = ("decode", "Decode") if decode_only else ("codec", "Encode and decode")
+    title, targets = f"{work} 1,000 nested spans, {protocol} protocol", (Target(2, ("apache",)),)
+    return Row(f"{name}-{protocol}", "thrift-codec", title, "MiB", InProcess(), entries, targets, 15, seconds=0.1)
+
+
 # Name, title, unit, units in one run, and the target ratios in release and in debug.
 _SIMULATIONS = (
     ("pingpong", "8 clients, 20,000 round trips each", "trips", 160_000, 3, 2),
@@ -125,4 +133,5 @@ ROWS = (
     _in_process("reschedule", "Cancel one of 1 M timers and schedule another", "ns", 1),
     _in_process("tasks", "Tasks from one other thread", "tasks", 1.2, core_count=2),
     _in_process("promises", "Create, listen to and complete a promise", "ns", 1.2),
+    *(_thrift_codec(protocol, decode_only=only) for only in (False, True) for protocol in ("binary", "compact")),
 )
