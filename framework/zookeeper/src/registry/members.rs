@@ -34,10 +34,11 @@ impl ZooKeeper {
 }
 
 impl Members {
-    /// How long a member that is missing in a new session stays listed. A session timeout by default.
+    /// For how long a missing member stays listed, in a new session or after an outage of over a
+    /// third of the session timeout. That timeout by default.
     ///
-    /// What ends this client's session, such as a long outage or a wiped ensemble, often ends the
-    /// servers' too. They are still serving, and need a moment to register again.
+    /// A long outage or a wiped ensemble often ends the servers' sessions. They are still serving,
+    /// and need a moment to register again.
     pub fn grace(self, grace: Duration) -> Self {
         Self { grace: Some(grace), ..self }
     }

@@ -33,8 +33,9 @@ pub(super) struct Subscriber {
     session: Option<SessionId>,
     must_list: bool,
     must_read: BTreeSet<String>,
-    /// Whether every child has been read in this session.
+    /// Whether the view has caught up since the last new session or long outage.
     is_complete: bool,
+    outage_began: Option<Instant>,
     grace_ends: Option<Instant>,
     has_listed: bool,
     /// Whether the observer's last word was a list.
@@ -59,6 +60,7 @@ impl Subscriber {
             must_list: true,
             must_read: BTreeSet::new(),
             is_complete: false,
+            outage_began: None,
             grace_ends: None,
             has_listed: false,
             is_untroubled: false,
@@ -84,7 +86,10 @@ impl Subscriber {
                         continue;
                     }
                 },
-                State::Disconnected(cause) => self.complain(Update::Unreachable(cause)),
+                State::Disconnected(cause) => {
+                    self.outage_began.get_or_insert_with(Instant::now);
+                    self.complain(Update::Unreachable(cause));
+                }
                 State::Closed(cause) => return self.complain(Update::Failed(cause)),
                 State::Connecting | State::Expired(_) => {}
             }
@@ -97,6 +102,11 @@ impl Subscriber {
             self.view.start_again();
             self.must_read.clear();
             (self.must_list, self.is_complete, self.grace_ends) = (true, false, None);
+        }
+        // Two thirds of a timeout can pass before an outage is noticed, so sessions may have ended.
+        if self.outage_began.take().is_some_and(|began| began.elapsed() >= session.timeout / 3) {
+            self.view.hold();
+            (self.is_complete, self.grace_ends) = (false, None);
         }
         let caller = Caller::in_session(&self.shared, session.id);
         self.read_mail();

@@ -13,7 +13,7 @@ pub(super) struct View {
     children: BTreeMap<String, Child>,
     /// How many children give each address. A server that has crashed and come back has two.
     addresses: BTreeMap<Address, usize>,
-    /// Members from an earlier session, which may not have got round to registering again.
+    /// Members from before an outage, which may have to register again and not have done so yet.
     awaited: BTreeSet<Address>,
     has_changed: bool,
 }
@@ -36,7 +36,8 @@ impl Child {
 
 impl View {
     pub(super) fn list(&self) -> Vec<Address> {
-        self.addresses.keys().chain(&self.awaited).cloned().collect()
+        let missing = self.awaited.iter().filter(|it| !self.addresses.contains_key(it));
+        self.addresses.keys().chain(missing).cloned().collect()
     }
 
     /// Whether the list has changed since the last call.
@@ -61,7 +62,8 @@ impl View {
 
     pub(super) fn insert(&mut self, name: String, child: Child) {
         if let Child::Member(entry) = &child {
-            self.has_changed |= self.awaited.remove(&entry.address);
+            let was_awaited = self.awaited.remove(&entry.address);
+            self.has_changed |= was_awaited && !self.addresses.contains_key(&entry.address);
         }
         if let Some(address) = child.serving() {
             let count = self.addresses.entry(address.clone()).or_default();
@@ -80,7 +82,7 @@ impl View {
             *count -= 1;
             if *count == 0 {
                 self.addresses.remove(address);
-                self.has_changed = true;
+                self.has_changed |= !self.awaited.contains(address);
             }
         }
     }
@@ -102,10 +104,16 @@ impl View {
         listing
     }
 
-    /// Forgets every child, and keeps their addresses listed until [`give_up`](Self::give_up).
+    /// Keeps each member listed until its node is read again, or until [`give_up`](Self::give_up).
+    pub(super) fn hold(&mut self) {
+        self.awaited.extend(self.addresses.keys().cloned());
+    }
+
+    /// Holds the members, and forgets every child.
     pub(super) fn start_again(&mut self) {
+        self.hold();
         self.children.clear();
-        self.awaited.extend(mem::take(&mut self.addresses).into_keys());
+        self.addresses.clear();
     }
 
     pub(super) fn is_awaiting(&self) -> bool {
@@ -113,6 +121,7 @@ impl View {
     }
 
     pub(super) fn give_up(&mut self) {
-        self.has_changed |= !mem::take(&mut self.awaited).is_empty();
+        let awaited = mem::take(&mut self.awaited);
+        self.has_changed |= awaited.iter().any(|it| !self.addresses.contains_key(it));
     }
 }

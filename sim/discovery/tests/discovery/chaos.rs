@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use tickwire::{EventLoopGroup, Result, thread};
+use tickwire::{ErrorKind, EventLoopGroup, Result, thread};
 use tickwire_discovery_tests::Follower;
 use tickwire_sim::{Chaos, Family, Sim};
 use tickwire_suite::{ms, secs};
@@ -46,7 +46,10 @@ fn once_things_are_calm_every_view_is_the_live_servers(sim: &Sim) -> Result<()> 
     let (ensemble, hosts) = (world::ensemble(sim)?, SERVERS.map(|(host, _)| host));
     for (host, format) in SERVERS {
         // A shutdown under chaos can run out of time, which is no fault of discovery's.
-        sim.host(host, move || world::serve(format).or(Ok(())));
+        sim.host(host, move || match world::serve(format) {
+            Err(error) if error.kind() == ErrorKind::TimedOut => Ok(()),
+            outcome => outcome,
+        });
     }
     let views = SUBSCRIBERS.map(|host| {
         let seen = Seen::default();

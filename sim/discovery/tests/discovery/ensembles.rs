@@ -189,3 +189,23 @@ fn bad_settings_are_refused() -> Result<()> {
     }
     Ok(())
 }
+
+#[tickwire_sim::test(seeds = 10)]
+fn a_server_whose_session_alone_is_lost_in_a_long_outage_is_never_missed(sim: &Sim) -> Result<()> {
+    let scene = Scene::set(sim)?;
+    let (ours, node) =
+        (scene.zookeeper.connected(PATIENCE).wait()?.id, scene.ensemble.children(PATH));
+    KEEPERS.iter().for_each(|host| sim.pause(host));
+    sim.pause("kv");
+    thread::sleep(secs(15));
+    let theirs = scene.ensemble.sessions().into_iter().filter(|session| *session != ours);
+    theirs.for_each(|session| scene.ensemble.expire(session));
+    KEEPERS.iter().for_each(|host| sim.resume(host));
+    thread::sleep(secs(5));
+    sim.resume("kv");
+    thread::sleep(secs(20));
+    assert_eq!(scene.zookeeper.connected(PATIENCE).wait()?.id, ours);
+    assert_ne!(scene.ensemble.children(PATH), node);
+    scene.assert_never_missed();
+    Ok(())
+}
