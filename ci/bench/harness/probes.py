@@ -1,18 +1,19 @@
-"""The four ways to take a figure. A probe readies one contestant, and yields a function that runs one round."""
+"""The ways to take a figure. A probe readies one contestant, and yields a function that runs one round."""
 
 import json
 import re
 import resource
 import socket
 import subprocess
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import harmonic_mean
 
 from .processes import PATIENCE_S, BenchError, Child, cores, start
-from .programs import Binary, Java, Program
+from .programs import ZOOKEEPER, Binary, Java, Program
 
 LOAD = Binary("sockets", "load")
 
@@ -131,7 +132,25 @@ class InProcess:
             yield run_round
 
 
-Probe = Simulation | Throughput | IdleMemory | InProcess
+@dataclass(frozen=True)
+class BesideZooKeeper:
+    """As `InProcess`, with a fresh server on the other core. Every contestant warms its server alike."""
+
+    @contextmanager
+    def ready(self, entry: Entry) -> Iterator[Round]:
+        script = [sys.executable, "-B", str(ZOOKEEPER / "servers.py"), "sh", "-c", "echo $ZOOKEEPER; read _; echo"]
+        with start(script, cores()[1]) as server:
+            try:
+                with InProcess().ready(replace(entry, args=(*entry.args, server.read_line().strip()))) as run_round:
+                    run_round(8)
+                    yield run_round
+            finally:
+                # A kill would leave the script's servers running.
+                server.write_line("")
+                server.last_line()
+
+
+Probe = BesideZooKeeper | Simulation | Throughput | IdleMemory | InProcess
 
 
 def _warm_up(entry: Entry, run_round: Round, jvm_seconds: int) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 BENCH = Path(__file__).resolve().parent.parent
 ROOT = BENCH.parent.parent
+ZOOKEEPER = ROOT / "interop" / "zookeeper"
 CLASSES = BENCH / "target" / "netty"
 NETTY_PARTS = ("buffer", "codec", "common", "resolver", "transport")
 JARS = [f"/usr/share/java/netty-{part}.jar" for part in NETTY_PARTS] + ["/usr/share/java/jctools-core.jar"]
@@ -99,7 +100,23 @@ class ApacheCodec:
         return [str(_outputs(BENCH, False) / self.name)]
 
 
-Program = Example | Binary | Java | ApacheCodec
+@dataclass(frozen=True)
+class Curator:
+    """A source file in zookeeper/."""
+
+    name: str
+
+    def build(self) -> None:
+        packages = (ZOOKEEPER / "packages.txt").read_text().split()
+        subprocess.run([ROOT / "ci" / "install", *packages], check=True, stdout=sys.stderr)
+
+    def command(self) -> list[str]:
+        parts = [f"curator-{part}" for part in ("client", "framework", "recipes", "x-discovery")]
+        jars = ":".join(f"/usr/share/java/{jar}.jar" for jar in (*parts, "guava", "zookeeper", "slf4j-nop"))
+        return ["java", "-Xms1g", "-XX:+UseSerialGC", "-cp", jars, str(BENCH / "zookeeper" / f"{self.name}.java")]
+
+
+Program = Example | Binary | Java | ApacheCodec | Curator
 
 
 def build(programs: Iterable[Program]) -> None:

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from .probes import Entry, IdleMemory, InProcess, Probe, Simulation, Throughput
-from .programs import ApacheCodec, Binary, Example, Java
+from .probes import BesideZooKeeper, Entry, IdleMemory, InProcess, Probe, Simulation, Throughput
+from .programs import ApacheCodec, Binary, Curator, Example, Java
 
 OURS = "tickwire"
 
@@ -84,6 +84,15 @@ def _thrift_codec(protocol: str, *, decode_only: bool) -> Row:
     return Row(f"{name}-{protocol}", "thrift-codec", title, "MiB", InProcess(), entries, targets, 15, seconds=0.1)
 
 
+def _discovery(workload: str, title: str, members: int) -> Row:
+    entries = (
+        Entry(OURS, Binary("zookeeper", "zookeeper"), (workload, str(members))),
+        Entry("curator", Curator("Subscriber"), (workload, str(members))),
+    )
+    name, targets = f"{workload}-{members // 1000}k", (Target(1, ("curator",)),)
+    return Row(name, "discovery", title.format(members), "ms", BesideZooKeeper(), entries, targets, 5, 0.5)
+
+
 # Name, title, unit, units in one run, and the target ratios in release and in debug.
 _SIMULATIONS = (
     ("pingpong", "8 clients, 20,000 round trips each", "trips", 160_000, 3, 2),
@@ -134,4 +143,6 @@ ROWS = (
     _in_process("tasks", "Tasks from one other thread", "tasks", 1.2, core_count=2),
     _in_process("promises", "Create, listen to and complete a promise", "ns", 1.2),
     *(_thrift_codec(protocol, decode_only=only) for only in (False, True) for protocol in ("binary", "compact")),
+    *(_discovery("subscribe", "A first list of {:,} members", members) for members in (1_000, 10_000)),
+    *(_discovery("join", "One more joins {:,} members", members) for members in (1_000, 10_000)),
 )

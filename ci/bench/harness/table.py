@@ -66,8 +66,8 @@ def _figure(row: Row, samples: list[Sample]) -> str:
     if row.unit == "ns":
         return f"{_rounded(1e9 / figure)} ns"
     if row.unit == "ms":
-        assert isinstance(row.probe, Simulation)
-        return f"{_rounded(1e3 * row.probe.units / figure)} ms"
+        units = row.probe.units if isinstance(row.probe, Simulation) else 1
+        return f"{_rounded(1e3 * units / figure)} ms"
     text = f"{_rounded(figure / 1e6)} M" if figure >= 1e6 else _rounded(figure)
     text += f" {row.unit}/s"
     if loaded := [(sample.busy, sample.figure) for sample in samples if sample.busy is not None]:
