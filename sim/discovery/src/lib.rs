@@ -7,3 +7,7 @@ mod proxy;
 
 pub use follower::Follower;
 pub use proxy::{Proxy, op};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/discovery.md")]
+mod manual {}

@@ -3,7 +3,10 @@
 //! ```sh
 //! cargo run --release --example kv_client -- 127.0.0.1:9090 set 张三 hello
 //! cargo run --release --example kv_client -- 127.0.0.1:9090 get 张三
+//! cargo run --release --example kv_client -- --zookeeper zk1,zk2,zk3 --path /services/kv get 张三
 //! ```
+
+mod registry;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -18,13 +21,16 @@ use tickwire_thrift::{Client, Transport};
 #[derive(Parser)]
 struct Args {
     /// The server, as HOST:PORT
-    address: String,
+    #[arg(required_unless_present = "zookeeper", conflicts_with = "zookeeper")]
+    address: Option<String>,
     /// binary or compact
     #[arg(long, global = true, default_value_t)]
     protocol: Protocol,
     /// framed or buffered
     #[arg(long, global = true, default_value_t)]
     transport: Transport,
+    #[command(flatten)]
+    ensemble: registry::Flags,
     #[command(subcommand)]
     command: Option<Command>,
 }
@@ -70,7 +76,10 @@ fn call(kv: &KvServiceClient, command: Option<Command>) -> Result<Vec<String>> {
 
 fn run(args: Args) -> Result<()> {
     let client = Client::builder().protocol(args.protocol).transport(args.transport);
-    let kv = KvServiceClient::new(client.build(args.address)?);
+    let kv = KvServiceClient::new(match args.ensemble.start()? {
+        Some((zookeeper, path)) => client.build_balanced(zookeeper.members(&path))?,
+        None => client.build(args.address.unwrap_or_default())?,
+    });
     Ok(call(&kv, args.command)?.iter().try_for_each(|line| writeln!(io::stdout(), "{line}"))?)
 }
 

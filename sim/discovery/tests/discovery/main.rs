@@ -5,6 +5,7 @@ mod bad_peers;
 mod balancing;
 mod chaos;
 mod ensembles;
+mod services;
 mod world;
 
 use std::net::SocketAddr;
