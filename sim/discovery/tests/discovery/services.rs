@@ -98,7 +98,7 @@ enum Pair {
     Simulated(Sim),
     /// The second stops with its way to ZooKeeper cut, so that it can say no goodbye.
     Real {
-        servers: [Kv; 2],
+        servers: Vec<Kv>,
         session: SessionId,
         proxy: Proxy,
         _keeper: StandIn,
@@ -122,7 +122,7 @@ impl Pair {
         let start = |name, via: SocketAddr| {
             Kv::start(name, Model::default(), LOOPBACK, &via.to_string(), ms(0))
         };
-        let servers = [start("kv1", _keeper.local_addr())?, start("kv2", proxy.address())?];
+        let servers = vec![start("kv1", _keeper.local_addr())?, start("kv2", proxy.address())?];
         let session = servers[1].zookeeper.connected(PATIENCE).wait()?.id;
         Ok(Self::Real { servers, session, proxy, _keeper })
     }
