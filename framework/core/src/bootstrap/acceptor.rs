@@ -15,7 +15,10 @@ use crate::platform::{Listener, Readiness, Stream};
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use crate::time::{Instant, WheelKey};
-use crate::{Completer, EventLoop, EventLoopGroup, ListenerId, Promise, Result, net, platform};
+use crate::{
+    Completer, EventLoop, EventLoopGroup, ListenerId, Promise, Result, buggify, net, platform,
+    sometimes,
+};
 
 const ACCEPTS_PER_TURN: usize = 64;
 
@@ -160,7 +163,12 @@ impl Acceptor {
     }
 
     fn accept(&mut self) {
-        for _ in 0..ACCEPTS_PER_TURN {
+        if buggify!("an accept fails") {
+            return self.retry_later(&io::ErrorKind::OutOfMemory.into());
+        }
+        let most =
+            if buggify!("a listener's turn ends after one accept") { 1 } else { ACCEPTS_PER_TURN };
+        for _ in 0..most {
             // The seat that is freed next calls again, as does the end of a pause.
             let is_full = self.listening.vacant.as_ref().is_some_and(|v| v.lock().is_empty());
             if is_full || self.listening.paused.load(Ordering::Relaxed) || !self.accept_one() {
@@ -184,6 +192,7 @@ impl Acceptor {
                 | io::ErrorKind::ConnectionReset
                 | io::ErrorKind::Interrupted => {}
                 _ => {
+                    sometimes!("a listener runs out of descriptors");
                     self.retry_later(&error);
                     return false;
                 }
@@ -209,6 +218,7 @@ impl Acceptor {
     fn hand_over(&mut self, stream: Box<dyn Stream>, peer: SocketAddr) {
         let limit = self.max_connections;
         if self.listening.connections() >= limit {
+            sometimes!("a server refuses a connection beyond its cap");
             let _ = stream.reset_on_close();
             return self.warn(format_args!("refuses connections beyond {limit} (max_connections)"));
         }

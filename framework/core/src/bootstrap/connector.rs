@@ -13,7 +13,7 @@ use crate::event_loop::{Call, Driver, Key, Life, Local};
 use crate::net::{Address, BACKLOG_RETRY, Target, connect_progress};
 use crate::platform::{Readiness, Stream};
 use crate::time::{Instant, WheelKey};
-use crate::{Channel, Completer, Error, ErrorKind, EventLoop, Promise, Result};
+use crate::{Channel, Completer, Error, ErrorKind, EventLoop, Promise, Result, sometimes};
 
 const TIME_IS_UP: u64 = 0;
 const CANCELLED: u64 = 1;
@@ -97,6 +97,10 @@ impl<Out: 'static> Connector<Out> {
     /// Starts on the next address that will have it. With none left, the last failure stands, and
     /// none means that time ran out.
     fn try_next(&mut self, mut failure: Option<Error>) -> Result<Life> {
+        sometimes!(
+            self.attempt.is_some() && !self.untried.is_empty(),
+            "a connect moves on from a silent address"
+        );
         self.attempt = None;
         while let Some(target) = self.untried.pop_front() {
             match self.open(&target) {
@@ -149,6 +153,7 @@ impl<Out: 'static> Connector<Out> {
         readiness: Readiness,
     ) -> Result<Life> {
         if !self.completer.commit() {
+            sometimes!("a connect is cancelled just as it succeeds");
             return Ok(Life::Finished);
         }
         let (mut core, chain) =

@@ -11,7 +11,7 @@ use crate::event_loop::{Call, Driver, Life};
 use crate::pipeline::{Command, Down, Edit, Event, Inbound, Link, StageId, UserEvent, Visit};
 use crate::platform::Readiness;
 use crate::time::Instant;
-use crate::{Completer, Error, ErrorKind};
+use crate::{Completer, Error, ErrorKind, buggify, sometimes};
 
 /// Handlers can keep one another busy for ever. After this many events, other channels get a turn.
 const EVENTS_PER_TURN: usize = 256;
@@ -143,6 +143,7 @@ impl<T: Transport> Connection<T> {
             self.deliver(Event::Writability(writable));
         }
         if self.core.undecoded && self.core.may_read() {
+            sometimes!("a decoder goes on after a pause");
             self.core.undecoded = false;
             self.visit(Visit::Resume);
         }
@@ -231,6 +232,7 @@ impl<T: Transport> Connection<T> {
     #[inline(never)]
     fn expire(&mut self) {
         let (unsent, timeout) = (self.core.pending_bytes(), self.core.limits.drain_timeout);
+        sometimes!(unsent > 0, "a close times out with bytes unsent");
         // With nothing left but to hear from the peer, the kernel can finish alone.
         let failure = (unsent > 0 || self.core.phase < Phase::Draining).then(|| {
             let owed =
@@ -255,6 +257,11 @@ impl<T: Transport> Connection<T> {
             if !self.has_news() {
                 self.arrange_next_run(false);
                 return Life::Alive;
+            }
+            if self.core.phase != Phase::Closed
+                && buggify!("a channel's turn ends with events left")
+            {
+                break;
             }
         }
         self.finish_or_yield(checking)

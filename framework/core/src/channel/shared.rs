@@ -9,7 +9,7 @@ use crate::event_loop::{Call, Key, Local};
 use crate::pipeline::Command;
 use crate::sync::Mutex;
 use crate::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use crate::{Completer, Error, ErrorKind, EventLoop, Promise, Result};
+use crate::{Completer, Error, ErrorKind, EventLoop, Promise, Result, sometimes};
 
 pub(crate) struct Shared {
     pub(crate) endpoints: Endpoints,
@@ -96,6 +96,7 @@ impl Shared {
         let pending = self.pending.fetch_add(weight, Ordering::SeqCst);
         let is_over = pending > self.limits.max_pending || self.overflowed.load(Ordering::Relaxed);
         if is_over && !self.of_datagrams {
+            sometimes!("a write from another thread passes the hard cap");
             self.overflowed.store(true, Ordering::Relaxed);
             let overflow = self.limits.overflow();
             self.state.lock().overflow = Some(overflow.clone());
@@ -127,6 +128,7 @@ impl Shared {
         self.admit(weight)?;
         // A close refuses first and then looks at the count, so one of the two sees the other.
         self.check_open().inspect_err(|_| {
+            sometimes!("a write loses a race with a close");
             self.withdraw(weight);
             self.control(Control::Settle);
         })

@@ -12,7 +12,7 @@ use bytes::Bytes;
 use super::{Core, Datagram, Phase, Receipt, Transport, weight};
 use crate::pipeline::{Command, Down, Event, Inbound};
 use crate::platform::{DatagramSocket, Readiness, with_thread_state};
-use crate::{Error, net};
+use crate::{Error, buggify, net, sometimes};
 
 /// No datagram is longer.
 pub(crate) const LONGEST_DATAGRAM: usize = u16::MAX as usize;
@@ -74,6 +74,9 @@ impl UdpTransport {
             && let Some((Datagram { peer, payload }, _)) = self.queue.front()
         {
             self.send_budget -= 1;
+            if buggify!("a channel's turn ends with datagrams unsent") {
+                self.send_budget = 0;
+            }
             // Some systems refuse an address on a connected socket, even that of its peer.
             let to = Some(*peer).filter(|peer| peer.port() == 0 || *peer != core.endpoints.peer);
             match self.socket.send(payload, to) {
@@ -83,10 +86,16 @@ impl UdpTransport {
                     self.pop().complete(Ok(()));
                 }
                 Err(error) => match error.kind() {
-                    io::ErrorKind::WouldBlock => self.writable = false,
+                    io::ErrorKind::WouldBlock => {
+                        sometimes!("a datagram waits for room in the socket");
+                        self.writable = false;
+                    }
                     io::ErrorKind::Interrupted => {}
                     // That is news of an earlier datagram, and this one has yet to be tried.
-                    io::ErrorKind::ConnectionRefused => core.report(undelivered(core, error)),
+                    io::ErrorKind::ConnectionRefused => {
+                        sometimes!("a send hears that an earlier datagram was refused");
+                        core.report(undelivered(core, error));
+                    }
                     _ => {
                         let doing = format!("cannot send {} bytes to {peer}", payload.len());
                         core.fail_write(self.pop(), Error::from(error).context(doing));

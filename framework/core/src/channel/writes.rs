@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::outgoing::Outgoing;
 use super::{Core, Halt, Output, Phase, Receipt, Role, Shared};
 use crate::sync::atomic::Ordering;
-use crate::{Completer, Error, Result};
+use crate::{Completer, Error, Result, sometimes};
 
 impl Core {
     /// Appends what `encode` puts out as one write, or nothing if it fails. True if the queue is
@@ -44,6 +44,7 @@ impl Core {
     #[cold]
     pub(super) fn refuse_write(&mut self, receipt: Receipt) {
         if !self.output_shut {
+            sometimes!("a handler's write passes the hard cap");
             // The first write past the hard cap closes the channel, so the stream has no hole.
             self.record(Some(self.limits.overflow()));
             self.close(None);
@@ -164,6 +165,7 @@ impl Core {
 
     #[cold]
     fn set_throttled(&mut self, throttled: bool) {
+        sometimes!(throttled, "a channel stops reading while its peer does not");
         self.set_halt(Halt::Throttled, throttled);
         if !throttled && let Some(extras) = &mut self.extras {
             extras.when_unthrottled.drain(..).for_each(|waiter| waiter());

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::buggify;
 use crate::time::Instant;
 
 /// The most timers, or tasks, that run before the loop polls again.
@@ -46,9 +47,14 @@ impl Stopwatch {
     #[inline]
     pub(super) fn spend(&mut self, phase: &'static str, mut step: impl FnMut() -> bool) {
         let end = self.now + TIME_PER_PHASE;
+        let most = if buggify!("a loop polls again after one task or timer") {
+            1
+        } else {
+            STEPS_PER_PHASE
+        };
         let mut steps: u32 = 0;
         let mut unmeasured = false;
-        while steps < STEPS_PER_PHASE && self.now < end && step() {
+        while steps < most && self.now < end && step() {
             steps += 1;
             unmeasured = !(steps.is_power_of_two() || steps.is_multiple_of(STEPS_PER_READING));
             if !unmeasured {

@@ -11,7 +11,7 @@ use super::{Call, EventLoop, EventLoopGroup, GroupBuilder, Key, Local};
 use crate::inbox::{Serving, TaskList};
 use crate::platform::{self, Event, Poller, Wait, with_thread_state};
 use crate::time::Instant;
-use crate::{Error, ErrorKind, Result, unwind};
+use crate::{Error, ErrorKind, Result, buggify, sometimes, unwind};
 
 /// The token of the inbox's waker. Drivers count up from zero.
 pub(super) const WAKE_TOKEN: usize = usize::MAX >> 1;
@@ -112,9 +112,14 @@ impl Runner {
 
     #[inline]
     fn poll(&mut self) -> io::Result<()> {
-        let deadline =
-            if self.is_runnable() { Some(Instant::ORIGIN) } else { self.next_deadline() };
-        let timeout = deadline.map(|deadline| deadline - self.stopwatch.now);
+        let now = self.stopwatch.now;
+        let waking = |due| if buggify!("a loop wakes early") { now + (due - now) / 2 } else { due };
+        let deadline = if self.is_runnable() {
+            Some(Instant::ORIGIN)
+        } else {
+            self.next_deadline().map(waking)
+        };
+        let timeout = deadline.map(|deadline| deadline - now);
         let mut poller = self.local.poller.borrow_mut();
         match poller.as_deref_mut() {
             Some(poller) => match poller.poll(&mut self.events, timeout) {
@@ -251,6 +256,7 @@ impl Runner {
         }
         aborted += abort_drivers();
         let dropped = self.discard_tasks();
+        sometimes!(aborted > 0, "a shutdown's deadline aborts channels");
         if aborted + dropped == 0 {
             return Ok(());
         }

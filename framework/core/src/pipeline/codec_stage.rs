@@ -7,7 +7,7 @@ use bytes::{Bytes, BytesMut};
 use super::{AnyLink, Command, Down, Event, Link, Stage, StageId, Visit};
 use crate::channel::Core;
 use crate::codec::{Codec, Converter, Output};
-use crate::{Error, ErrorKind, Receipt, Result, unwind};
+use crate::{Error, ErrorKind, Receipt, Result, sometimes, unwind};
 
 pub(super) struct CodecStage<C: Codec> {
     codec: C,
@@ -108,6 +108,11 @@ impl<C: Codec> Stage<Bytes, Bytes> for CodecStage<C> {
             self.next.visit(core, &mut Encode::new(&mut self.codec, down), visit);
         }
         if let Visit::Remove { undecoded, .. } = visit {
+            sometimes!(!self.input.is_empty(), "a codec is removed with input undecoded");
+            sometimes!(
+                self.stream == Stream::Ending,
+                "a codec is removed before it has passed the end on"
+            );
             undecoded.bytes.unsplit(std::mem::take(&mut self.input));
             undecoded.then_end |= self.stream == Stream::Ending;
         }

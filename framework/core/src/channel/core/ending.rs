@@ -7,7 +7,7 @@ use crate::channel::{Control, Hold, Shared};
 use crate::pipeline::StageId;
 use crate::platform;
 use crate::sync::atomic::Ordering;
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, sometimes};
 
 impl Core {
     pub(crate) fn keep_half_open(&mut self) {
@@ -51,6 +51,7 @@ impl Core {
         self.enter(Phase::Closing);
         let clear = self.in_flight() == 0;
         if !clear {
+            sometimes!("a close waits for writes from other threads");
             self.close_from.get_or_insert(from);
         }
         clear
@@ -139,6 +140,7 @@ impl Core {
         if self.input_ended || !offloads || self.is_halted_by(Halt::Finishing) {
             return self.close(None);
         }
+        sometimes!("a shutdown waits to hear what offloaded stages owe");
         self.set_halt(Halt::Finishing, true);
         let shared = self.shared();
         shared.control(Control::AwaitInput(Hold::new(shared.clone())));

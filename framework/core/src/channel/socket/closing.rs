@@ -11,7 +11,7 @@ use super::{Socket, lost};
 use crate::channel::connection::SOCKET_CHECK;
 use crate::channel::{Core, Halt, Phase};
 use crate::time::{Backoff, Instant};
-use crate::{Error, ErrorKind};
+use crate::{Error, ErrorKind, sometimes};
 
 /// A peer that is still sending would fail on the reset, perhaps before it has read our last words.
 const SILENCE: Duration = Duration::from_millis(500);
@@ -50,6 +50,7 @@ impl Socket {
             && deaf
             && let Ok(Some(error)) = self.stream.take_error()
         {
+            sometimes!("a channel that is not reading is reset");
             core.terminate(Some(lost(core, error)));
         } else if core.phase == Phase::Draining {
             self.linger(core, checking);
@@ -64,6 +65,7 @@ impl Socket {
     fn linger(&mut self, core: &mut Core, checking: bool) {
         // The poller may not have told of the latest input yet, so this reads regardless.
         if !self.input_ended && self.read(core, |_| ()).is_some() {
+            sometimes!("a closing channel discards input");
             self.watch.get_or_insert_default().last_input = Some(Instant::now());
         }
         if core.phase == Phase::Closed {
@@ -112,6 +114,7 @@ impl Socket {
         match *unchanged {
             Some((before, since)) if checking && before == progress => {
                 if now >= since + timeout {
+                    sometimes!("a peer that takes nothing is dropped");
                     let message = format!(
                         "the peer has taken none of {} pending bytes for {timeout:?} (stall_timeout)",
                         core.pending_bytes()

@@ -10,11 +10,11 @@ use std::io::{self, IoSlice};
 use bytes::Bytes;
 
 use super::{Connection, Core, Output, Phase, Receipt, Transport};
-use crate::Error;
 use crate::bootstrap::Seat;
 use crate::event_loop::Driver;
 use crate::pipeline::{Command, Down, Event, Inbound, Link};
 use crate::platform::{Readiness, Stream};
+use crate::{Error, buggify, sometimes};
 
 const READ_SIZE: usize = 64 << 10;
 
@@ -100,6 +100,9 @@ impl Socket {
         let mut buffer = core.buffers.input.take();
         buffer.clear();
         buffer.reserve_exact(READ_SIZE);
+        if buggify!("a read fills its buffer") {
+            buffer = Vec::with_capacity(3);
+        }
         let mut taken = None;
         match self.stream.read(&mut buffer) {
             Ok(0) => self.input_ended = true,
@@ -134,7 +137,11 @@ impl Socket {
             && self.writable
             && self.write_budget > 0
         {
-            match write_some(&*self.stream, &outgoing.output, outgoing.released) {
+            let mut limit = outgoing.released;
+            if buggify!("a channel's turn ends in the middle of its output") {
+                (limit, self.write_budget) = (limit.div_ceil(2), 0);
+            }
+            match write_some(&*self.stream, &outgoing.output, limit) {
                 Ok(count) => {
                     outgoing.advance(count);
                     let spent = count.try_into().unwrap_or(u32::MAX);
@@ -160,6 +167,7 @@ impl Socket {
     /// answer is what the caller needs most, so input is read to its end before the channel fails.
     #[cold]
     fn fail_writes(&mut self, core: &mut Core, error: io::Error) {
+        sometimes!("a write meets a reset");
         (self.broken, self.readable, self.hung_up) = (true, true, true);
         core.record(Some(lost(core, error)));
         core.extras().refusal_reported = true;

@@ -6,7 +6,7 @@ use super::ledger::{Ledger, Limits, Pooled, Step};
 use super::{Dialer, HealthCheck, Lease};
 use crate::sync::Mutex;
 use crate::time::Instant;
-use crate::{Error, ErrorKind, EventLoop, Promise, platform, unwind};
+use crate::{Error, ErrorKind, EventLoop, Promise, platform, sometimes, unwind};
 
 pub(super) struct Shared<Out: 'static> {
     home: EventLoop,
@@ -105,6 +105,7 @@ impl<Out> Shared<Out> {
         let pool = self.clone();
         verdict.finally(move |verdict| {
             if let Err(error) = verdict {
+                sometimes!("a connection fails its health check");
                 tracing::debug!("{} has failed its health check: {error}", connection.channel);
                 connection.channel.abort();
             }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::{Lease, PoolStats};
 use crate::time::Instant;
-use crate::{Channel, Completer, Error, ErrorKind, Result};
+use crate::{Channel, Completer, Error, ErrorKind, Result, buggify, sometimes};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Limits {
@@ -149,7 +149,10 @@ impl<Out> Ledger<Out> {
     /// Notes how to cancel a connect or a check.
     pub(super) fn started(&mut self, ticket: u64, cancel: Cancel) {
         match self.refusal {
-            Some(_) => self.decided.push_back(Step::Cancel(cancel)),
+            Some(_) => {
+                sometimes!("a pool closes just as it starts a connect or a check");
+                self.decided.push_back(Step::Cancel(cancel));
+            }
             None => _ = self.in_flight.insert(ticket, Some(cancel)),
         }
     }
@@ -169,7 +172,7 @@ impl<Out> Ledger<Out> {
                 let refusal = self.pop_waiter().map(|waiter| Step::Refuse(waiter, error));
                 self.decided.extend(refusal);
             }
-            Err(_) => {}
+            Err(_) => sometimes!(self.refusal.is_none(), "a pool's failed connect costs no waiter"),
         }
     }
 
@@ -231,6 +234,7 @@ impl<Out> Ledger<Out> {
             return Some(Step::Retire(stale.channel));
         }
         let overdue = self.waiters.first_entry().filter(|first| now >= first.get().deadline)?;
+        sometimes!("an acquire times out");
         let (timeout, leased) = (self.limits.acquire_timeout, self.leased);
         let message = format!(
             "no connection within {timeout:?}, with {leased} leased and {} connecting \
@@ -247,7 +251,10 @@ impl<Out> Ledger<Out> {
         let has_room = self.leased + self.in_flight.len() < max_connections;
         match self.idle.back() {
             None => (needs_more && has_room).then(|| Step::Connect(self.take_slot())),
-            Some(last) if !self.limits.may_lend(last, now) => {
+            Some(last)
+                if !self.limits.may_lend(last, now)
+                    || buggify!("a pool retires an idle connection early") =>
+            {
                 Some(Step::Retire(self.idle.pop_back()?.channel))
             }
             Some(_) if checks_health => {
@@ -278,6 +285,7 @@ impl<Out> Ledger<Out> {
             self.leased += 1;
             self.decided.push_back(Step::Lend(waiter, connection));
         } else {
+            sometimes!("a pool's connection finds that its waiter has gone");
             self.shelve(connection, now);
         }
     }

@@ -7,7 +7,9 @@ use std::time::Duration;
 use super::{ConnectionState, Dialer, Observer, ReconnectBuilder, not_connected};
 use crate::sync::Mutex;
 use crate::time::{Backoff, Instant};
-use crate::{Channel, Completer, Error, ErrorKind, EventLoop, Promise, Result, platform, unwind};
+use crate::{
+    Channel, Completer, Error, ErrorKind, EventLoop, Promise, Result, platform, sometimes, unwind,
+};
 
 /// What the handles share with the keeper.
 pub(super) struct Shared<Out: 'static> {
@@ -81,6 +83,7 @@ impl<Out> Shared<Out> {
         let _earlier = status.interrupt.replace(Box::new(interrupt));
         let due = status.interrupt.take_if(|_| stopped);
         drop(status);
+        sometimes!(stopped, "a reconnecting client is closed between two of its steps");
         due.into_iter().for_each(|interrupt| interrupt());
     }
 
@@ -134,6 +137,7 @@ impl<Out> Keeper<Out> {
                 return;
             }
             let Some(delay) = self.backoff.delay(self.retries) else {
+                sometimes!("a reconnecting client gives up");
                 return self.give_up(cause.context("gave up reconnecting"));
             };
             self.retries += 1;
@@ -162,6 +166,7 @@ impl<Out> Keeper<Out> {
         }
         let failure = channel.closed().await.err();
         if since.elapsed() >= self.stable_after {
+            sometimes!(self.retries > 0, "a stable connection starts the backoff afresh");
             self.retries = 0;
         }
         failure.or_else(|| channel.refusal()).expect("a closed channel refuses writes")

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{FULL_BACKLOG, Falling, Lane, ROOM_AGAIN, Returning};
+use super::{Falling, Lane, Returning};
 use crate::channel::{Control, Core, Halt, Phase, weight};
 use crate::pipeline::{
     AnyLink, Command, Down, Entering, Event, Inbound, Link, Stage, StageId, Visit,
 };
 use crate::sync::atomic::Ordering;
-use crate::{EventLoopGroup, Message, Receipt};
+use crate::{EventLoopGroup, Message, Receipt, sometimes};
 
 pub(super) struct Bridge<NextIn, NextOut> {
     pub(super) lane: Arc<Lane>,
@@ -48,6 +48,7 @@ impl<NextIn: 'static, NextOut: Message> Bridge<NextIn, NextOut> {
     /// Passes on what has left the offloaded stages.
     fn pass_up<Out>(&mut self, core: &mut Core, down: &mut dyn Down<Out>, input: Inbound<NextIn>) {
         if self.closed_above && matches!(input, Inbound::Message(_)) {
+            sometimes!("a message comes back from offloaded stages after a close");
             return;
         }
         let is_error = matches!(input, Inbound::Event(Event::Error(_)));
@@ -77,7 +78,8 @@ impl<In: Message, Out: Message, NextIn: 'static, NextOut: Message> Stage<In, Out
 {
     fn read(&mut self, core: &mut Core, _: &mut dyn Down<Out>, message: In) {
         let weight = weight(&message);
-        if self.lane.backlog.fetch_add(weight, Ordering::Relaxed) + weight > FULL_BACKLOG {
+        if self.lane.backlog.fetch_add(weight, Ordering::Relaxed) + weight > self.lane.full_at {
+            sometimes!("a backlog of offloaded reads stops the socket");
             self.set_full(core, true);
         }
         self.lane.send(core, Inbound::Message(message));
@@ -118,7 +120,11 @@ impl<In: Message, Out: Message, NextIn: 'static, NextOut: Message> Stage<In, Out
             Some(Falling::Command(Command::Close)) if !core.begin_close(self.lane.bridge) => {}
             Some(Falling::Command(command)) => down.command(core, command),
             // If it has filled since, there will be another such notice.
-            Some(Falling::Room) if self.lane.backlog.load(Ordering::Relaxed) > ROOM_AGAIN => {}
+            Some(Falling::Room)
+                if self.lane.backlog.load(Ordering::Relaxed) > self.lane.full_at / 2 =>
+            {
+                sometimes!("a backlog fills again before word of room arrives");
+            }
             Some(Falling::Room) => self.set_full(core, false),
             // A close that only passes the stages above was asked for elsewhere, behind their input.
             None if matches!(visit, Visit::Command { .. }) => {

@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use super::{Falling, Lane, ROOM_AGAIN};
+use super::{Falling, Lane};
 use crate::channel::{Control, Core, Halt, Transport, weight};
 use crate::pipeline::{Command, Down, Event, Inbound, Stage};
 use crate::sync::atomic::Ordering;
-use crate::{Message, Receipt};
+use crate::{Message, Receipt, sometimes};
 
 /// The bottom of the offloaded stages.
 pub(super) struct Landing<In, Out> {
@@ -52,7 +52,8 @@ impl<In: Message, Out: Message> Landing<In, Out> {
         let Inbound::Message(message) = &input else { return Some(input) };
         let weight = weight(message);
         let before = self.lane.backlog.fetch_sub(weight, Ordering::Relaxed);
-        if before > ROOM_AGAIN && before - weight <= ROOM_AGAIN {
+        let half = self.lane.full_at / 2;
+        if before > half && before - weight <= half {
             self.lane.give_back(Falling::<Out>::Room, 0, |_, _| ());
         }
         Some(input).filter(|_| !core.is_halted_by(Halt::Closing))
@@ -91,6 +92,14 @@ impl<In: Message, Out: Message> Transport for Landing<In, Out> {
 
     fn admit(&mut self, core: &mut Core, input: Inbound<In>) -> Option<Inbound<In>> {
         if self.must_wait(core, &input) {
+            sometimes!(
+                core.is_halted_by(Halt::InDoubt),
+                "offloaded input waits for word of an error"
+            );
+            sometimes!(
+                core.is_halted_by(Halt::Throttled),
+                "offloaded input waits for the peer to read"
+            );
             self.held.push_back(input);
             return None;
         }

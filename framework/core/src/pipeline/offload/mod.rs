@@ -20,11 +20,9 @@ use super::{Command, Link, Pipeline, StageId};
 use crate::channel::{Connection, Control, Core, Shared};
 use crate::event_loop::{Key, Local};
 use crate::sync::atomic::AtomicUsize;
-use crate::{EventLoop, EventLoopGroup, Message, Receipt};
+use crate::{EventLoop, EventLoopGroup, Message, Receipt, buggify, sometimes};
 
-/// Reading pauses while more than this many bytes wait for the other loop.
 const FULL_BACKLOG: usize = 256 << 10;
-const ROOM_AGAIN: usize = FULL_BACKLOG / 2;
 
 /// What the two loops share.
 struct Lane {
@@ -34,6 +32,8 @@ struct Lane {
     /// Set, and read, on the other loop.
     key: OnceLock<Key>,
     backlog: AtomicUsize,
+    /// Reading pauses while more than this many bytes wait for the other loop, and resumes at half.
+    full_at: usize,
     /// Whether the channel stops reading while its peer does not.
     throttles: bool,
 }
@@ -89,7 +89,9 @@ impl<'a, In: Message, Out: Message> Pipeline<'a, In, Out> {
         let (channel, away) = (guard.shared.clone(), group.next().clone());
         let (key, backlog) = Default::default();
         let throttles = self.core.is_accepted();
-        let lane = Arc::new(Lane { channel, bridge, away, key, backlog, throttles });
+        let full_at =
+            if buggify!("offloaded stages have a short backlog") { 100 } else { FULL_BACKLOG };
+        let lane = Arc::new(Lane { channel, bridge, away, key, backlog, full_at, throttles });
         let far = lane.clone();
         let settle_in = move || {
             let local = Local::of_task();
@@ -117,6 +119,7 @@ impl Lane {
     fn cross(self: &Arc<Self>, core: &mut Core, task: impl FnOnce(&Arc<Self>) + Send + 'static) {
         let lane = self.clone();
         if !self.away.inbox().push(move || task(&lane)) {
+            sometimes!("the loop of offloaded stages ends before their channel");
             core.abort(Some(self.away.inbox().gone()));
         }
     }
