@@ -20,6 +20,7 @@
 #![forbid(unsafe_code)]
 
 mod backend;
+pub mod chaos;
 pub mod dictation;
 mod logs;
 #[cfg(doctest)]

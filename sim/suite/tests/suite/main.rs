@@ -9,7 +9,6 @@ mod client_scenarios;
 mod closing;
 mod codecs;
 mod combinations;
-mod connections_under_chaos;
 mod delay_queue;
 mod delay_scenarios;
 mod delimiters;
