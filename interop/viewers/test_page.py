@@ -206,7 +206,7 @@ class Page(unittest.TestCase):
         self.assertFalse(self.find("#to-failure").is_displayed())
         pages = sorted(SAMPLES.glob("zoo-*.html"))
         self.assertEqual(len(pages), 14)
-        for page in pages:
+        for page in [*pages, SAMPLES / "shrunk.html"]:
             self.open(page.stem)
             self.assertIn("Failed: ", self.find("#to-failure").text)
             self.screenshot(page.stem)

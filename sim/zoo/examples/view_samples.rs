@@ -31,6 +31,9 @@ fn main() -> Result<()> {
         let failure = simulation.sweep(0..1000).failure.ok_or_else(|| Error::other(bug.name))?;
         let run = simulation.record(failure.seed);
         capture(&format!("zoo-{}", bug.name), &run)?;
+        if bug.name == "crossed_replies" {
+            page("shrunk", bug.name, simulation.replay(&simulation.shrink(&failure).record))?;
+        }
         page(&format!("zoo-{}", bug.name), bug.name, run)?;
     }
     page("story", "a lost reply", Simulation::new(story).record(0))?;

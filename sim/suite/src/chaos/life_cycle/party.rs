@@ -140,7 +140,7 @@ impl Party {
         self.writer.flow.with(|flow| flow.is_cut |= way >= 3);
         match way {
             0 => ctx.close(),
-            1 => return Err(Error::other("on purpose")),
+            1 => return Err(Error::other(ON_PURPOSE)),
             2 => panic!("{ON_PURPOSE}"),
             3 => ctx.shutdown_output(),
             _ => ctx.abort(),
