@@ -180,6 +180,11 @@ impl Shared {
         }
     }
 
+    /// The error of a write that has passed the hard cap between threads, and so cut the stream.
+    pub(super) fn overflow(&self) -> Option<Error> {
+        self.overflowed.load(Ordering::Relaxed).then(|| self.state.lock().overflow.clone())?
+    }
+
     /// Why writes fail, once they do.
     pub(crate) fn refusal(&self) -> Error {
         let state = self.state.lock();

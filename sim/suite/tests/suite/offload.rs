@@ -377,3 +377,28 @@ fn a_handler_below_offloaded_stages_reads_on_only_if_its_error_is_taken() -> Res
     }
     Ok(())
 }
+
+#[tickwire_sim::test(seeds = 20)]
+fn a_channel_that_overflows_as_it_closes_does_not_report_an_orderly_close() -> Result<()> {
+    let slow = slow_group()?;
+    let limits = ChannelLimits { max_pending: 64 << 10, ..ChannelLimits::default() };
+    let rig = Rig::accepted_with(limits, move |p, _| {
+        p.offload(&slow, |p| {
+            p.on_read(|ctx, _| {
+                thread::sleep(ms(2));
+                ctx.close();
+                Ok(())
+            })
+        })
+    })?;
+    // The handler's close waits for the channel's loop, with two writes behind it.
+    rig.peer.send("bye")?;
+    thread::sleep(ms(1));
+    let gate = Gate::holding(rig.channel.event_loop());
+    thread::sleep(ms(2));
+    let writes = [10, 100 << 10].map(|size| rig.channel.send_watched(pattern(size)));
+    gate.open();
+    let outcome = rig.channel.closed().wait().map_err(|error| error.kind());
+    assert_eq!(writes.map(|write| write.wait().map_err(|error| error.kind())), [outcome; 2]);
+    Ok(())
+}

@@ -103,7 +103,9 @@ impl Core {
         if let Some(failure) = &failure {
             self.report(failure.clone());
         }
-        self.record(failure);
+        // Word of an overflow between threads may still be on its way here.
+        let overflow = self.existing_shared().and_then(|shared| shared.overflow());
+        self.record(failure.or(overflow));
         self.enter(Phase::Closed);
         self.discard_writes();
     }
