@@ -31,7 +31,9 @@ impl Handler for Verify {
 
     fn input_closed(&mut self, _: &mut Context<Self>) -> Result<()> {
         // A server can die in mid-stream. No client does, so its end must never be a false one.
-        assert!(self.missing.is_some() || self.rest.is_empty(), "a cut stream ended in order");
+        // A connect that times out just as it succeeds ends before its first byte.
+        let is_all_or_nothing = [0, STREAM].contains(&self.rest.len());
+        assert!(self.missing.is_some() || is_all_or_nothing, "a cut stream ended in order");
         Ok(())
     }
 
