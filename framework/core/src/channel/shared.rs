@@ -21,6 +21,8 @@ pub(crate) struct Shared {
     pending: AtomicUsize,
     /// The part of `pending` that has reached the loop. Only the loop touches it.
     queued: AtomicU64,
+    /// The part of `pending` that offloaded stages have passed on, and which is counted again there.
+    pub(crate) counted_twice: AtomicUsize,
     /// Any thread sets this. Only the loop clears it, and then tells the handlers.
     pub(super) unwritable: AtomicBool,
     pub(super) holds: AtomicUsize,
@@ -65,6 +67,7 @@ impl ClosedGuard {
             limits,
             pending,
             queued,
+            counted_twice: AtomicUsize::new(0),
             unwritable,
             holds,
             refusing,
@@ -90,11 +93,12 @@ impl Shared {
     /// Counts a write that is about to cross threads. Past the hard cap it closes a stream.
     #[inline]
     pub(crate) fn admit(&self, weight: usize) -> Result<()> {
-        if self.of_datagrams && self.pending() > self.limits.max_pending {
+        if self.of_datagrams && self.is_past_cap(0) {
             return Err(self.shed_datagram());
         }
         let pending = self.pending.fetch_add(weight, Ordering::SeqCst);
-        let is_over = pending > self.limits.max_pending || self.overflowed.load(Ordering::Relaxed);
+        let is_over = (pending > self.limits.max_pending && self.is_past_cap(weight))
+            || self.overflowed.load(Ordering::Relaxed);
         if is_over && !self.of_datagrams {
             sometimes!("a write from another thread passes the hard cap");
             self.overflowed.store(true, Ordering::Relaxed);
@@ -109,6 +113,13 @@ impl Shared {
             self.unwritable.store(true, Ordering::Relaxed);
         }
         Ok(())
+    }
+
+    /// Whether the writes ahead of one that counts for `own` are past the hard cap.
+    fn is_past_cap(&self, own: usize) -> bool {
+        // In this order, since a write leaves `pending` first.
+        let spare = own + self.counted_twice.load(Ordering::SeqCst);
+        self.pending().saturating_sub(spare) > self.limits.max_pending
     }
 
     /// An offloaded handler has no other way to learn of a write that it does not watch.

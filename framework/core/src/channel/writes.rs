@@ -193,7 +193,7 @@ impl Core {
     }
 
     #[inline]
-    pub(super) fn publish_queue(&self) {
+    pub(crate) fn publish_queue(&self) {
         if let Some(shared) = self.existing_shared().filter(|_| self.role != Role::Offloaded) {
             shared.publish_queue(self.queued());
         }

@@ -402,3 +402,19 @@ fn a_channel_that_overflows_as_it_closes_does_not_report_an_orderly_close() -> R
     assert_eq!(writes.map(|write| write.wait().map_err(|error| error.kind())), [outcome; 2]);
     Ok(())
 }
+
+#[apply(on_both)]
+fn one_message_larger_than_the_hard_cap_passes_offloaded_stages() -> Result<()> {
+    for offloads in [1, 2] {
+        let slow = slow_group()?;
+        let limits = ChannelLimits { max_pending: 64 << 10, ..ChannelLimits::default() };
+        let rig = Rig::accepted_with(limits, move |p, _| {
+            (0..offloads).fold(p, |p, _| p.offload(&slow, |p| p))
+        })?;
+        rig.channel.send(pattern(70 << 10))?;
+        let closed = rig.channel.close();
+        rig.peer.expect_last(pattern(70 << 10));
+        closed.wait()?;
+    }
+    Ok(())
+}

@@ -146,15 +146,20 @@ impl<In: Message, Out: Message, NextIn: 'static, NextOut: Message> Stage<In, Out
 impl<Out, NextOut: Message> Down<NextOut> for Across<'_, Out> {
     fn write(&mut self, core: &mut Core, message: NextOut, receipt: Receipt) {
         let weight = weight(&message);
+        // A write from another thread still counts as queued here, and must not count against itself.
+        core.publish_queue();
         if let Err(overflow) = self.0.channel.admit(weight) {
             return core.turn_down(receipt, overflow);
         }
         self.0.cross(core, move |lane| {
+            lane.channel.counted_twice.fetch_add(weight, Ordering::SeqCst);
             if let Some(write) = lane.deliver(Entering { message, receipt, send: false }) {
                 write.receipt.complete(Err(lane.channel.refusal()));
             }
             // Behind whatever the stages made of it, so that the count never shows a gap.
-            lane.give_back((), weight, |(), _| ());
+            lane.give_back(weight, weight, |weight, channel| {
+                channel.counted_twice.fetch_sub(weight, Ordering::SeqCst);
+            });
         });
     }
 
