@@ -25,10 +25,10 @@ pub(crate) enum Farewell {
 impl Farewell {
     /// The message, in the peer's dialect if that is not ours.
     pub(crate) fn encode(self, ours: &Encoding) -> Result<Vec<u8>> {
-        use ApplicationErrorKind::{InternalError, ProtocolError};
+        use ApplicationErrorKind::{InternalError, ProtocolError, Unknown};
         let (kind, reason, peer) = match self {
             Self::Shutdown => (InternalError, "the server is shutting down".into(), None),
-            Self::Idle => (InternalError, "the server has closed an idle connection".into(), None),
+            Self::Idle => (Unknown, "the server has closed an idle connection".into(), None),
             Self::BadInput(flaw) => (
                 ProtocolError,
                 format!("the server cannot read the call: {}", flaw.cause),
@@ -46,10 +46,15 @@ impl Farewell {
         message.kind == MessageKind::Exception && message.name() == NAME.as_bytes()
     }
 
-    /// The server's reason. Its kind is `CorruptFrame` if the first call without a reply is to blame.
+    /// The server's reason. Its kind is `CorruptFrame` if the first call without a reply is to blame,
+    /// `TimedOut` if the connection was idle, and `Closed` if the server is going away.
     pub(crate) fn decode(message: Envelope, encoding: &Encoding) -> Result<Error> {
         let ApplicationError { kind, message } = encoding.decode(&message.into_body())?;
-        let is_blamed = kind == ApplicationErrorKind::ProtocolError;
-        Ok(Error::new(if is_blamed { ErrorKind::CorruptFrame } else { ErrorKind::Closed }, message))
+        let kind = match kind {
+            ApplicationErrorKind::ProtocolError => ErrorKind::CorruptFrame,
+            ApplicationErrorKind::Unknown => ErrorKind::TimedOut,
+            _ => ErrorKind::Closed,
+        };
+        Ok(Error::new(kind, message))
     }
 }

@@ -17,6 +17,9 @@ const PREFIX: usize = 4;
 /// Making `Bytes` of a vector allocates, which costs more than copying a message up to this long.
 const WORTH_COPYING: usize = 4 << 10;
 
+/// Room is made for the rest of a frame once that is under this many times what has arrived.
+const ROOM_AHEAD: usize = 16;
+
 /// How messages are told apart on a connection. Both ends must use the same one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Transport {
@@ -69,16 +72,13 @@ impl Encoding {
     }
 
     /// The bytes of a message as they go on the wire.
+    #[inline]
     pub(crate) fn message(&self, header: MessageHeader<'_>, body: &impl Encode) -> Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(128);
         if self.transport == Transport::Framed {
             bytes.extend_from_slice(&[0; PREFIX]);
         }
         self.protocol.encode_message(header, body, &mut bytes, &self.limits)?;
-        self.seal(bytes)
-    }
-
-    fn seal(&self, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
         if self.transport == Transport::Framed {
             let length = self.check_frame(bytes.len() - PREFIX)?;
             bytes[..PREFIX].copy_from_slice(&(length as u32).to_be_bytes());
@@ -90,10 +90,12 @@ impl Encoding {
         self.protocol.decode_shared(body, &self.limits)
     }
 
+    #[inline]
     fn check_frame(&self, length: usize) -> Result<usize> {
         let Limits { max_frame, max_message, .. } = self.limits;
-        let (limit, setting) = (max_frame, "max_frame").min((max_message, "max_message"));
+        let limit = max_frame.min(max_message);
         if length > limit {
+            let setting = if limit == max_frame { "max_frame" } else { "max_message" };
             let message =
                 format!("a frame of {length} bytes exceeds the limit of {limit} ({setting})");
             return Err(Error::new(ErrorKind::FrameTooLong, message));
@@ -125,6 +127,7 @@ impl<Out> Messages<Out> {
     }
 
     /// Takes nothing from `input` unless it succeeds.
+    #[inline]
     fn next(&mut self, input: &mut BytesMut) -> Result<Option<Envelope>> {
         let extent = match self.encoding.transport {
             Transport::Framed => self.frame(input)?,
@@ -139,7 +142,7 @@ impl<Out> Messages<Out> {
         Ok(Some(Envelope { kind, seqid, bytes: input.split_to(end).freeze(), name, body }))
     }
 
-    fn frame(&self, input: &[u8]) -> Result<Option<Range<usize>>> {
+    fn frame(&self, input: &mut BytesMut) -> Result<Option<Range<usize>>> {
         let Some((prefix, rest)) = input.split_first_chunk() else { return Ok(None) };
         let length = i32::from_be_bytes(*prefix);
         let length = usize::try_from(length).map_err(|_| {
@@ -155,7 +158,12 @@ impl<Out> Messages<Out> {
                     _ => error,
                 }
             })?;
-        Ok((rest.len() >= length).then_some(PREFIX..PREFIX + length))
+        let missing = length.saturating_sub(rest.len());
+        // Growing in one step saves copies, but a length alone must not claim memory.
+        if missing > 0 && missing / ROOM_AHEAD < input.len() {
+            input.reserve(missing);
+        }
+        Ok((missing == 0).then_some(PREFIX..PREFIX + length))
     }
 
     #[cold]

@@ -162,8 +162,11 @@ impl Ledger {
                 }
                 // A oneway call has no reply whether or not it has run.
                 Parting::Farewell(cause) if sent.is_oneway() => Ending::Lost(cause.clone()),
-                Parting::Farewell(cause) if cause.kind() == ErrorKind::CorruptFrame => {
-                    (if is_next { Ending::Rejected } else { Ending::Unwritten })(cause.clone())
+                Parting::Farewell(cause) if is_next && cause.kind() == ErrorKind::CorruptFrame => {
+                    Ending::Rejected(cause.clone())
+                }
+                Parting::Farewell(cause) if cause.kind() != ErrorKind::Closed => {
+                    Ending::Unwritten(cause.clone())
                 }
                 Parting::Broken(cause) if is_next && cause.kind() == ErrorKind::FrameTooLong => {
                     Ending::Oversized(cause.clone())

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use tickwire::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use tickwire::time::Instant;
-use tickwire::{Channel, buggify, future, sometimes};
+use tickwire::{buggify, future, sometimes};
 
+use super::Request;
 use super::processor::Later;
 use super::router::{Progress, Response, Router};
 use super::workers::Workers;
@@ -41,35 +42,36 @@ pub(super) struct Finished {
 /// One dispatch, which counts against `max_calls` while this lives.
 struct Errand {
     dispatcher: Arc<Dispatcher>,
-    channel: Channel<Vec<u8>>,
+    request: Request,
     turn: u64,
 }
 
 impl Dispatcher {
-    /// Starts the first of the `calls`, and returns its response if it has one at once. Otherwise
+    /// Starts `call`, and returns its response if it has one at once. Otherwise
     /// a [`Finished`] for `turn` is fired on the channel later.
     ///
-    /// Calls that must run one at a time anyway go to a worker together, which saves two wake-ups
+    /// If the `later` calls must wait for it anyway, a worker takes them too, which saves two wake-ups
     /// for each. It sends every reply but the last by itself, as soon as it has it.
+    #[inline]
     pub(super) fn start(
         self: &Arc<Self>,
-        calls: &mut VecDeque<Envelope>,
-        channel: &Channel<Vec<u8>>,
+        call: Envelope,
+        later: &mut VecDeque<Envelope>,
+        request: &mut Request,
         turn: u64,
     ) -> Poll<Response> {
-        let Some(call) = calls.pop_front() else { return Poll::Ready(None) };
         let refusal = self.refusal();
         if let Some(workers) = self.workers.as_ref().filter(|_| refusal.is_none()) {
             let takes_all = self.concurrent_calls == 1 && !buggify!("a Thrift batch of one call");
-            let rest = if takes_all { std::mem::take(calls) } else { VecDeque::new() };
-            let errand = Errand::new(self, channel, turn);
+            let rest = if takes_all { std::mem::take(later) } else { VecDeque::new() };
+            let errand = Errand::new(self, request, turn);
             workers.submit(Box::new(move || errand.work_through(call, rest)));
             return Poll::Pending;
         }
-        match self.begin(call, channel, refusal) {
+        match self.begin(call, request, refusal) {
             Progress::Done(response) => Poll::Ready(response),
             Progress::Pending(future) => {
-                Errand::new(self, channel, turn).follow(future, VecDeque::new());
+                Errand::new(self, request, turn).follow(future, VecDeque::new());
                 Poll::Pending
             }
         }
@@ -84,13 +86,14 @@ impl Dispatcher {
     }
 
     /// Most async handlers never wait, and one poll here saves them a trip through the loop.
+    #[inline]
     fn begin(
         &self,
         call: Envelope,
-        channel: &Channel<Vec<u8>>,
+        request: &mut Request,
         refusal: Option<ApplicationError>,
     ) -> Progress {
-        match self.router.begin(call, channel, refusal) {
+        match self.router.begin(call, request, refusal) {
             Progress::Pending(mut future) => {
                 match future.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
                     Poll::Ready(response) => Progress::Done(response),
@@ -103,25 +106,25 @@ impl Dispatcher {
 }
 
 impl Errand {
-    fn new(dispatcher: &Arc<Dispatcher>, channel: &Channel<Vec<u8>>, turn: u64) -> Self {
+    fn new(dispatcher: &Arc<Dispatcher>, request: &Request, turn: u64) -> Self {
         dispatcher.in_progress.fetch_add(1, Ordering::Relaxed);
-        Self { dispatcher: dispatcher.clone(), channel: channel.clone(), turn }
+        Self { dispatcher: dispatcher.clone(), request: request.clone(), turn }
     }
 
-    fn work_through(self, mut call: Envelope, mut rest: VecDeque<Envelope>) {
+    fn work_through(mut self, mut call: Envelope, mut rest: VecDeque<Envelope>) {
         let end = Instant::now() + TURN;
-        while self.channel.is_open() {
-            let response = match self.dispatcher.begin(call, &self.channel, None) {
+        while self.request.channel.is_open() {
+            let response = match self.dispatcher.begin(call, &mut self.request, None) {
                 Progress::Done(response) => response,
                 Progress::Pending(future) => return self.follow(future, rest),
             };
-            let may_go_on = |_: &mut _| self.channel.is_writable() && Instant::now() < end;
+            let may_go_on = |_: &mut _| self.request.channel.is_writable() && Instant::now() < end;
             let Some(next) = rest.pop_front_if(may_go_on) else {
                 sometimes!(!rest.is_empty(), "a Thrift worker hands back part of a batch");
                 return self.finish(response, rest);
             };
             // A channel that refuses is no longer open.
-            let _ = response.map(|reply| self.channel.send(reply));
+            let _ = response.map(|reply| self.request.channel.send(reply));
             call = next;
         }
     }
@@ -133,7 +136,7 @@ impl Errand {
     }
 
     fn finish(self, response: Response, unstarted: VecDeque<Envelope>) {
-        let (channel, turn) = (self.channel.clone(), self.turn);
+        let (channel, turn) = (self.request.channel.clone(), self.turn);
         // First, or the connection's next call could be refused on account of this one.
         drop(self);
         channel.fire(Finished { turn, response, unstarted });

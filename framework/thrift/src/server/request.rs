@@ -34,6 +34,11 @@ pub trait ServerHook: Send + Sync + 'static {
 }
 
 impl Request {
+    /// One that all the calls of `channel` fill in, which saves each a clone of the handle.
+    pub(super) fn blank(channel: Channel<Vec<u8>>) -> Self {
+        Self { method: &Method { service: "", name: "", oneway: false }, seqid: 0, channel }
+    }
+
     /// What is called.
     pub fn method(&self) -> &'static Method {
         self.method

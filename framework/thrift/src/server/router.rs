@@ -34,9 +34,9 @@ pub(super) enum Progress {
     Pending(Later<Response>),
 }
 
-/// A call whose method is known.
+/// What the end of a call needs to know of its start.
+#[derive(Clone, Copy)]
 struct Exchange {
-    request: Request,
     is_answered: bool,
     /// Only hooks need the clock.
     started: Option<Instant>,
@@ -69,24 +69,25 @@ impl Router {
         self.entries.values().any(|entry| matches!(entry.body, Body::Plain(_)))
     }
 
-    /// Runs a call as far as it goes without waiting, or answers it with `refusal`.
+    /// Runs a call as far as it goes without waiting, or answers it with `refusal`. `request` is
+    /// the connection's, and is filled in for this call.
+    #[inline]
     pub(super) fn begin(
         self: &Arc<Self>,
         call: Envelope,
-        channel: &Channel<Vec<u8>>,
+        request: &mut Request,
         refusal: Option<ApplicationError>,
     ) -> Progress {
         let is_call = matches!(call.kind, MessageKind::Call | MessageKind::Oneway);
         let Some(entry) = self.entries.get(call.name()).filter(|_| is_call) else {
-            return Progress::Done(self.turn_down(&call, is_call, channel));
+            return Progress::Done(self.turn_down(&call, is_call, &request.channel));
         };
+        (request.method, request.seqid) = (entry.method, call.seqid);
         let exchange = Exchange {
-            request: Request { method: entry.method, seqid: call.seqid, channel: channel.clone() },
             // Old clients send a oneway as a plain call.
             is_answered: call.kind == MessageKind::Call && !entry.method.oneway,
             started: (!self.hooks.is_empty()).then(Instant::now),
         };
-        let request = &exchange.request;
         let admit = || {
             refusal.map_or(Ok(()), Err)?;
             self.hooks.iter().try_for_each(|hook| hook.before(request))
@@ -102,29 +103,33 @@ impl Router {
                     body(request, call.into_body(), self.encoding)
                 });
                 match started {
-                    Ok(future) => return Progress::Pending(self.follow(exchange, future)),
+                    Ok(future) => {
+                        return Progress::Pending(self.follow(request.clone(), exchange, future));
+                    }
                     Err(error) => Err(error),
                 }
             }
         };
-        Progress::Done(self.finish(&exchange, result))
+        Progress::Done(self.finish(request, exchange, result))
     }
 
     fn follow(
         self: &Arc<Self>,
+        request: Request,
         exchange: Exchange,
         mut future: Later<Result<Encoded>>,
     ) -> Later<Response> {
         let router = self.clone();
         Box::pin(poll_fn(move |context| {
-            let polled = contain(&exchange.request, || Ok(future.as_mut().poll(context)));
+            let polled = contain(&request, || Ok(future.as_mut().poll(context)));
             let polled = polled.unwrap_or_else(|panic| Poll::Ready(Err(panic)));
-            polled.map(|result| router.finish(&exchange, result))
+            polled.map(|result| router.finish(&request, exchange, result))
         }))
     }
 
-    fn finish(&self, exchange: &Exchange, result: Result<Encoded>) -> Response {
-        let Exchange { request, is_answered, started } = exchange;
+    #[inline]
+    fn finish(&self, request: &Request, exchange: Exchange, result: Result<Encoded>) -> Response {
+        let Exchange { is_answered, started } = exchange;
         if let Some(elapsed) = started.map(Instant::elapsed) {
             let outcome = match &result {
                 Ok(Encoded { threw: false, .. }) => Outcome::Returned,
@@ -137,15 +142,15 @@ impl Router {
         }
         match result {
             Ok(encoded) => is_answered.then_some(encoded.bytes),
-            Err(error) => self.fail(exchange, error),
+            Err(error) => self.fail(request, is_answered, error),
         }
     }
 
     #[cold]
-    fn fail(&self, Exchange { request, is_answered, .. }: &Exchange, error: Error) -> Response {
+    fn fail(&self, request: &Request, is_answered: bool, error: Error) -> Response {
         let (method, peer) = (request.method, request.peer_addr());
         // The log is the only place for what the caller is not told.
-        if *is_answered && matches!(error, Error::Application(_)) {
+        if is_answered && matches!(error, Error::Application(_)) {
             tracing::debug!("{method} failed for {peer}: {error}");
         } else {
             tracing::warn!("{method} failed for {peer}: {error}");

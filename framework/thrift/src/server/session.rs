@@ -6,8 +6,9 @@ use std::task::Poll;
 
 use tickwire::handlers::IdleEvent;
 use tickwire::sync::atomic::Ordering;
-use tickwire::{Blame, Channel, Context, Error, Handler, Hold, Result, UserEvent, sometimes};
+use tickwire::{Blame, Context, Error, Handler, Hold, Result, UserEvent, sometimes};
 
+use super::Request;
 use super::dispatch::{Dispatcher, Finished};
 use super::router::Response;
 use crate::farewell::Farewell;
@@ -19,8 +20,9 @@ const MAX_WAITING_BYTES: usize = 256 << 10;
 
 pub(super) struct Session {
     dispatcher: Arc<Dispatcher>,
-    /// From `active` on. With the hold, only the session decides when nothing is owed.
-    channel: Option<(Channel<Vec<u8>>, Hold)>,
+    request: Option<Request>,
+    /// With this, only the session decides when nothing is owed.
+    _hold: Option<Hold>,
     waiting: VecDeque<Envelope>,
     /// The calls that have started and whose replies are unsent, in the order of their requests.
     running: VecDeque<Poll<Response>>,
@@ -38,8 +40,8 @@ enum State {
 
 impl Session {
     pub(super) fn new(dispatcher: Arc<Dispatcher>) -> Self {
-        let (channel, waiting, running) = Default::default();
-        Self { dispatcher, channel, waiting, running, first_turn: 0, state: State::Reading }
+        let (request, _hold, waiting, running) = Default::default();
+        Self { dispatcher, request, _hold, waiting, running, first_turn: 0, state: State::Reading }
     }
 
     fn is_idle(&self) -> bool {
@@ -51,19 +53,29 @@ impl Session {
             || self.waiting.iter().map(Envelope::len).sum::<usize>() >= MAX_WAITING_BYTES
     }
 
-    /// Starts what may start. A peer that does not read its replies gets no more made.
+    /// A peer that does not read its replies gets no more made.
+    #[inline]
+    fn may_start(&self, ctx: &Context<Self>) -> bool {
+        self.running.len() < self.dispatcher.concurrent_calls && ctx.is_writable()
+    }
+
+    #[inline]
+    fn start(&mut self, ctx: &mut Context<Self>, call: Envelope) {
+        let request = self.request.get_or_insert_with(|| Request::blank(ctx.channel()));
+        let turn = self.first_turn + self.running.len() as u64;
+        match self.dispatcher.start(call, &mut self.waiting, request, turn) {
+            Poll::Ready(Some(reply)) if self.running.is_empty() => self.reply(ctx, reply),
+            Poll::Ready(None) => {}
+            later => self.running.push_back(later),
+        }
+    }
+
     fn advance(&mut self, ctx: &mut Context<Self>) -> Result<()> {
         while !self.waiting.is_empty()
-            && self.running.len() < self.dispatcher.concurrent_calls
-            && ctx.is_writable()
-            && let Some((channel, _)) = &self.channel
+            && self.may_start(ctx)
+            && let Some(call) = self.waiting.pop_front()
         {
-            let turn = self.first_turn + self.running.len() as u64;
-            match self.dispatcher.start(&mut self.waiting, channel, turn) {
-                Poll::Ready(Some(reply)) if self.running.is_empty() => self.reply(ctx, reply),
-                Poll::Ready(None) => {}
-                later => self.running.push_back(later),
-            }
+            self.start(ctx, call);
         }
         self.regulate(ctx)
     }
@@ -129,7 +141,7 @@ impl Handler for Session {
     type Out = Vec<u8>;
 
     fn active(&mut self, ctx: &mut Context<Self>) -> Result<()> {
-        self.channel = Some((ctx.channel(), ctx.hold()));
+        self._hold = Some(ctx.hold());
         match self.dispatcher.is_shutting_down.load(Ordering::Relaxed) {
             true => self.shutting_down(ctx),
             false => Ok(()),
@@ -137,15 +149,22 @@ impl Handler for Session {
     }
 
     fn read(&mut self, ctx: &mut Context<Self>, message: Self::In) -> Result<()> {
+        // Calls for workers wait until `read_complete`, so that those that arrive together go together.
+        let is_next = self.dispatcher.workers.is_none() && self.waiting.is_empty();
         match message {
-            Ok(call) => self.waiting.push_back(call),
+            Ok(call) if is_next && self.may_start(ctx) => {
+                self.start(ctx, call);
+                Ok(())
+            }
+            Ok(call) => {
+                self.waiting.push_back(call);
+                self.regulate(ctx)
+            }
             Err(flaw) => {
                 tracing::warn!("closing the connection from {}: {}", ctx.peer_addr(), flaw.cause);
-                return self.end(ctx, Some(Farewell::BadInput(flaw)));
+                self.end(ctx, Some(Farewell::BadInput(flaw)))
             }
         }
-        // Workers take all the calls that arrive together.
-        if self.dispatcher.workers.is_some() { self.regulate(ctx) } else { self.advance(ctx) }
     }
 
     fn read_complete(&mut self, ctx: &mut Context<Self>) -> Result<()> {

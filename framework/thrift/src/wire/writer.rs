@@ -47,6 +47,8 @@ impl<F: Format> Writer<F> {
     #[inline]
     pub(super) fn binary(&mut self, bytes: &[u8]) {
         F::write_length(&mut self.sink, bytes.len());
+        // A buffer that a long value fits exactly would be copied for the stop byte after it.
+        self.sink.bytes.reserve(bytes.len() + bytes.len() / 64);
         self.sink.bytes.extend_from_slice(bytes);
     }
 }

@@ -2,7 +2,7 @@
 
 use tickwire::{ErrorKind, Result, thread};
 use tickwire_sim::Sim;
-use tickwire_suite::{Peer, apply, eventually, ms, on_both, secs};
+use tickwire_suite::{Logs, Peer, apply, eventually, ms, on_both, secs};
 use tickwire_thrift::{Model, Server};
 
 use crate::lab::*;
@@ -126,6 +126,7 @@ fn a_call_that_crosses_the_close_of_an_idle_connection_is_made_again(sim: &Sim) 
     let server =
         small(Model::Nonblocking).idle_timeout(ms(500)).service(probe.processor(Style::Async));
     let _server = server.bind("0.0.0.0:9090")?;
+    let logs = Logs::capture();
     let caller = sim.client("caller", || {
         let lab = lab(single(), "test:9090")?;
         assert_eq!(lab.run(0, 2000).wait(), Ok(0), "a call in progress is no idleness");
@@ -137,5 +138,6 @@ fn a_call_that_crosses_the_close_of_an_idle_connection_is_made_again(sim: &Sim) 
     });
     caller.wait()?;
     assert_eq!(probe.started(), Vec::from_iter(0..30));
+    assert_eq!(logs.containing("is set aside").len(), 0);
     Ok(())
 }
