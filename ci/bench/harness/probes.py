@@ -13,9 +13,10 @@ from pathlib import Path
 from statistics import harmonic_mean
 
 from .processes import PATIENCE_S, BenchError, Child, cores, start
-from .programs import ZOOKEEPER, Binary, Java, Program
+from .programs import ZOOKEEPER, Binary, Example, Java, Program
 
 LOAD = Binary("sockets", "load")
+KV_SERVER = Example("kv_server")
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,7 @@ class Entry:
 
     name: str
     program: Program
-    args: tuple[str, ...]
+    args: tuple[str, ...] = ()
     max_rounds: int | None = None
 
     def command(self) -> list[str]:
@@ -84,6 +85,26 @@ class Throughput:
                 return Sample(rate, busy=(server.cpu_seconds() - before) * rate / result["units"])
 
             _warm_up(entry, run_round, jvm_seconds=10)
+            yield run_round
+
+
+@dataclass(frozen=True)
+class Calls:
+    """Runs a Thrift client on one core, against the same warm server on the other."""
+
+    callers: int
+    size: int
+
+    @contextmanager
+    def ready(self, entry: Entry) -> Iterator[Round]:
+        with _server(Entry("kv_server", KV_SERVER, ("--model", "nonblocking"))) as (_, address):
+            command = [*entry.command(), address, str(self.callers), str(self.size)]
+
+            def run_round(seconds: float) -> Sample:
+                with start([*command, str(seconds)], cores()[1]) as client:
+                    return Sample(json.loads(client.last_line(seconds))["units_per_s"])
+
+            _warm_up(entry, run_round, jvm_seconds=0)
             yield run_round
 
 
@@ -150,7 +171,7 @@ class BesideZooKeeper:
                 server.last_line()
 
 
-Probe = BesideZooKeeper | Simulation | Throughput | IdleMemory | InProcess
+Probe = BesideZooKeeper | Simulation | Throughput | Calls | IdleMemory | InProcess
 
 
 def _warm_up(entry: Entry, run_round: Round, jvm_seconds: int) -> None:

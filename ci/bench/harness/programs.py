@@ -116,7 +116,20 @@ class Curator:
         return ["java", "-Xms1g", "-XX:+UseSerialGC", "-cp", jars, str(BENCH / "zookeeper" / f"{self.name}.java")]
 
 
-Program = Example | Binary | Java | ApacheCodec | Curator
+@dataclass(frozen=True)
+class Volo:
+    """A binary on volo-thrift, which has a workspace of its own."""
+
+    name: str
+
+    def build(self) -> None:
+        _cargo(BENCH, False, "--manifest-path", "volo/Cargo.toml", "--bin", self.name)
+
+    def command(self) -> list[str]:
+        return [str(_outputs(BENCH, False) / self.name)]
+
+
+Program = Volo | Example | Binary | Java | ApacheCodec | Curator
 
 
 def build(programs: Iterable[Program]) -> None:

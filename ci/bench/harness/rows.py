@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from .probes import BesideZooKeeper, Entry, IdleMemory, InProcess, Probe, Simulation, Throughput
-from .programs import ApacheCodec, Binary, Curator, Example, Java
+from .probes import KV_SERVER, BesideZooKeeper, Calls, Entry, IdleMemory, InProcess, Probe, Simulation, Throughput
+from .programs import ApacheCodec, Binary, Curator, Example, Java, Volo
 
 OURS = "tickwire"
 
@@ -64,6 +64,22 @@ def _echo(name: str, title: str, load_args: str) -> Row:
     entries = tuple(_server(server, "bytes") for server in (OURS, "mio", "tokio", "netty"))
     targets = (Target(0.97, ("mio",)), Target(1, ("tokio",)))
     return Row(name, "sockets", title, "trips", Throughput(load_args), entries, targets, rounds=21, seconds=0.3)
+
+
+def _thrift_server(name: str, title: str, load_args: str, ratio: float, *models: str) -> Row:
+    entries = (
+        Entry(OURS, KV_SERVER, ("--threads", "1")),
+        Entry("mio", Binary("sockets", "echo-mio"), ("--mode", "kv")),
+        Entry("volo", Volo("kv-volo-server")),
+        *(Entry(model, KV_SERVER, ("--model", model)) for model in models),
+    )
+    return Row(name, "thrift", title, "calls", Throughput(load_args), entries, (Target(ratio, ("volo",)),), 9, 0.2)
+
+
+def _thrift_client(name: str, title: str, callers: int, size: int) -> Row:
+    client = Binary("kv-client", "kv-client")
+    entries = (Entry(OURS, client), Entry("blocking", client, ("--blocking",)), Entry("volo", Volo("kv-volo-client")))
+    return Row(name, "thrift", title, "calls", Calls(callers, size), entries, (Target(1, ("volo",)),), 9, 0.2)
 
 
 def _in_process(name: str, title: str, unit: str, ratio: float, core_count: int = 1) -> Row:
@@ -138,6 +154,28 @@ ROWS = (
         rounds=1,
         seconds=0,
     ),
+    *(
+        _thrift_server(
+            f"get-{depth}",
+            f"`getValue` of 64 B on 64 connections, {depth} in flight on each",
+            f"--call=get --size=64 --connections=64 --in-flight={depth}",
+            ratio,
+            *("nonblocking", "thread-pool", "hsha"),
+        )
+        for depth, ratio in ((1, 1.2), (32, 15))
+    ),
+    _thrift_server(
+        "get-alone",
+        "`getValue` of 64 B on one connection",
+        "--call=get --size=64 --connections=1",
+        1,
+        *("simple", "thread-pool", "nonblocking", "hsha"),
+    ),
+    _thrift_server("get-1mb", "`getValue` of 1 MB on 4 connections", "--call=get --size=1000000 --connections=4", 1),
+    _thrift_server("set-1mb", "`setValue` of 1 MB on 4 connections", "--call=set --size=1000000 --connections=4", 1),
+    _thrift_client("client-1", "A Thrift client with one caller", 1, 64),
+    _thrift_client("client-64", "A Thrift client with 64 callers", 64, 64),
+    _thrift_client("client-1mb", "A Thrift client with 4 callers of 1 MB", 4, 1_000_000),
     _in_process("timers", "Schedule and fire 1 M timers", "ns", 2),
     _in_process("reschedule", "Cancel one of 1 M timers and schedule another", "ns", 1),
     _in_process("tasks", "Tasks from one other thread", "tasks", 1.2, core_count=2),

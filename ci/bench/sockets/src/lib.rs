@@ -1,5 +1,7 @@
 //! What the peer servers and the load generator agree on: the frame format, and how a server starts.
 
+pub mod kv;
+
 use std::{
     io,
     net::{SocketAddr, TcpListener},

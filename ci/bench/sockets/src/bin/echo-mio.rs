@@ -1,4 +1,4 @@
-//! The floor: an echo server that is nothing but a mio loop, with one read and one write for each event.
+//! The floor: an echo or key-value server that is nothing but a mio loop, with one read and one write for each event.
 
 use std::{
     io::{self, ErrorKind, Read, Write},
@@ -11,7 +11,7 @@ use mio::{
     net::{TcpListener, TcpStream},
 };
 use slab::Slab;
-use sockets::{HEADER, MAX_FRAME, READ_SIZE};
+use sockets::{HEADER, MAX_FRAME, READ_SIZE, kv::Store};
 
 const LISTENER: Token = Token(usize::MAX);
 
@@ -26,6 +26,7 @@ struct Args {
 enum Mode {
     Bytes,
     Frames,
+    Kv,
 }
 
 struct Connection {
@@ -38,6 +39,7 @@ struct Connection {
 struct Scratch {
     input: Vec<u8>,
     output: Vec<u8>,
+    store: Store,
 }
 
 fn main() -> io::Result<()> {
@@ -47,7 +49,8 @@ fn main() -> io::Result<()> {
     poll.registry().register(&mut listener, LISTENER, Interest::READABLE)?;
     let mut events = Events::with_capacity(1024);
     let mut connections = Slab::new();
-    let mut scratch = Scratch { input: vec![0; READ_SIZE], output: Vec::new() };
+    let mut scratch =
+        Scratch { input: vec![0; READ_SIZE], output: Vec::new(), store: Store::default() };
     loop {
         unless_blocked(poll.poll(&mut events, None))?;
         for event in &events {
@@ -89,7 +92,16 @@ impl Connection {
                 Mode::Bytes => self.send(input)?,
                 Mode::Frames => {
                     scratch.output.clear();
-                    self.reframe(input, &mut scratch.output)?;
+                    self.answer(input, |payload| {
+                        scratch.output.extend_from_slice(&(payload.len() as u32).to_be_bytes());
+                        scratch.output.extend_from_slice(payload);
+                        Ok(())
+                    })?;
+                    self.send(&scratch.output)?;
+                }
+                Mode::Kv => {
+                    scratch.output.clear();
+                    self.answer(input, |call| scratch.store.answer(call, &mut scratch.output))?;
                     self.send(&scratch.output)?;
                 }
             }
@@ -102,25 +114,32 @@ impl Connection {
     }
 
     fn send(&mut self, bytes: &[u8]) -> io::Result<()> {
+        if bytes.is_empty() {
+            return Ok(());
+        }
         let sent = unless_blocked(self.stream.write(bytes))?.unwrap_or(0);
         self.unsent.extend_from_slice(&bytes[sent..]);
         Ok(())
     }
 
-    fn reframe(&mut self, input: &[u8], output: &mut Vec<u8>) -> io::Result<()> {
+    fn answer(
+        &mut self,
+        input: &[u8],
+        reply: impl FnMut(&[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
         if self.partial_frame.is_empty() {
-            self.partial_frame.extend_from_slice(&input[copy_frames(input, output)?..]);
+            self.partial_frame.extend_from_slice(&input[each_frame(input, reply)?..]);
         } else {
             self.partial_frame.extend_from_slice(input);
-            let used = copy_frames(&self.partial_frame, output)?;
+            let used = each_frame(&self.partial_frame, reply)?;
             self.partial_frame.drain(..used);
         }
         Ok(())
     }
 }
 
-/// Decodes each whole frame and encodes it again. Returns how much of the input that used.
-fn copy_frames(input: &[u8], output: &mut Vec<u8>) -> io::Result<usize> {
+/// Hands over the payload of each whole frame. Returns how much of the input that used.
+fn each_frame(input: &[u8], mut reply: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<usize> {
     let mut rest = input;
     while let Some((header, body)) = rest.split_first_chunk::<HEADER>() {
         let length = u32::from_be_bytes(*header) as usize;
@@ -128,8 +147,7 @@ fn copy_frames(input: &[u8], output: &mut Vec<u8>) -> io::Result<usize> {
             return Err(ErrorKind::InvalidData.into());
         }
         let Some((payload, after)) = body.split_at_checked(length) else { break };
-        output.extend_from_slice(&(payload.len() as u32).to_be_bytes());
-        output.extend_from_slice(payload);
+        reply(payload)?;
         rest = after;
     }
     Ok(input.len() - rest.len())

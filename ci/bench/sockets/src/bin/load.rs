@@ -1,4 +1,4 @@
-//! Closed-loop load for an echo server, with every reply compared to its request.
+//! Closed-loop load for an echo or key-value server, with every byte of every reply checked.
 //!
 //! It never sleeps and is in no epoll set: it visits its connections in turn with non-blocking calls. So a round
 //! trip costs it less than it costs any server, and the server's writes have nobody to wake.
@@ -9,7 +9,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use clap::Parser;
+use clap::{Parser, ValueEnum};
+use sockets::kv;
 
 /// How long a server may take to deliver what it owes once the load has stopped.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -28,13 +29,24 @@ struct Args {
     /// Put a length before each message.
     #[arg(long)]
     frames: bool,
+    /// Make each message this Thrift call, with a key of its own and a value of `size` bytes.
+    #[arg(long)]
+    call: Option<Call>,
     #[arg(long)]
     seconds: f64,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Call {
+    Get,
+    Set,
 }
 
 struct Connection {
     stream: TcpStream,
     batch: Vec<u8>,
+    /// What must come back, unless that is the batch itself.
+    replies: Option<Vec<u8>>,
     sent: usize,
     received: usize,
 }
@@ -46,11 +58,17 @@ fn main() -> io::Result<()> {
     let message: Vec<u8> =
         header.iter().copied().chain((0..args.size).map(|offset| (offset % 251) as u8)).collect();
     let mut connections = Vec::new();
-    for _ in 0..args.connections {
-        connections.push(Connection::open(args.address, message.repeat(args.in_flight))?);
+    for index in 0..args.connections {
+        let (mut stream, first_key) = (TcpStream::connect(args.address)?, index * args.in_flight);
+        stream.set_nodelay(true)?;
+        let (batch, replies) = match args.call {
+            Some(call) => calls(&mut stream, call, first_key, &args)?,
+            None => (message.repeat(args.in_flight), None),
+        };
+        connections.push(Connection::new(stream, batch, replies)?);
     }
 
-    let mut reply = vec![0; message_size * args.in_flight + 1];
+    let mut reply = vec![0; connections[0].expected().len() + 1];
     let mut messages = 0_u64;
     let duration = Duration::from_secs_f64(args.seconds);
     let start = Instant::now();
@@ -60,9 +78,15 @@ fn main() -> io::Result<()> {
         for connection in &mut connections {
             if connection.advance(&mut reply)? && elapsed < duration {
                 // A serial number in each message exposes replies that are stale, swapped or out of order.
-                for message in connection.batch.chunks_exact_mut(message_size) {
-                    messages += 1;
-                    message[header.len()..][..8].copy_from_slice(&messages.to_le_bytes());
+                if let Some(replies) = &mut connection.replies {
+                    number_calls(&mut connection.batch, messages, args.in_flight);
+                    number_calls(replies, messages, args.in_flight);
+                    messages += args.in_flight as u64;
+                } else {
+                    for message in connection.batch.chunks_exact_mut(message_size) {
+                        messages += 1;
+                        message[header.len()..][..8].copy_from_slice(&messages.to_le_bytes());
+                    }
                 }
                 (connection.sent, connection.received) = (0, 0);
                 connection.write()?;
@@ -83,16 +107,48 @@ fn main() -> io::Result<()> {
     Ok(())
 }
 
+/// Stores a value under each of a connection's keys, and returns its batch of calls and their replies.
+fn calls(
+    stream: &mut TcpStream,
+    call: Call,
+    first_key: usize,
+    args: &Args,
+) -> io::Result<(Vec<u8>, Option<Vec<u8>>)> {
+    let [mut gets, mut values, mut sets, mut acknowledgements] = Default::default();
+    for key in (first_key..).take(args.in_flight).map(|key| format!("{key:016}").into_bytes()) {
+        let value: Vec<u8> = key.iter().copied().cycle().take(args.size as usize).collect();
+        kv::get(&key, &value, &mut gets, &mut values);
+        kv::set(&key, &value, &mut sets, &mut acknowledgements);
+    }
+    stream.set_read_timeout(Some(PATIENCE))?;
+    stream.write_all(&sets)?;
+    stream.read_exact(&mut vec![0; acknowledgements.len()])?;
+    Ok(match call {
+        Call::Get => (gets, Some(values)),
+        Call::Set => (sets, Some(acknowledgements)),
+    })
+}
+
+fn number_calls(frames: &mut [u8], first: u64, count: usize) {
+    for (frame, seqid) in frames.chunks_exact_mut(frames.len() / count).zip(first..) {
+        frame[kv::SEQID_AT..][..4].copy_from_slice(&(seqid as u32).to_be_bytes());
+    }
+}
+
 impl Connection {
-    fn open(address: SocketAddr, batch: Vec<u8>) -> io::Result<Self> {
-        let stream = TcpStream::connect(address)?;
-        stream.set_nodelay(true)?;
+    fn new(stream: TcpStream, batch: Vec<u8>, replies: Option<Vec<u8>>) -> io::Result<Self> {
         stream.set_nonblocking(true)?;
-        Ok(Self { stream, sent: batch.len(), received: batch.len(), batch })
+        let received = replies.as_ref().unwrap_or(&batch).len();
+        Ok(Self { stream, sent: batch.len(), received, batch, replies })
+    }
+
+    /// What may have come back by now.
+    fn expected(&self) -> &[u8] {
+        self.replies.as_deref().unwrap_or(&self.batch[..self.sent])
     }
 
     fn is_answered(&self) -> bool {
-        self.received == self.batch.len()
+        self.received == self.replies.as_ref().unwrap_or(&self.batch).len()
     }
 
     /// Moves the batch along, and says whether all of it has come back.
@@ -105,13 +161,13 @@ impl Connection {
                     "the server closed a connection",
                 ));
             }
-            Ok(count) if self.batch[self.received..self.sent].starts_with(&reply[..count]) => {
+            Ok(count) if self.expected()[self.received..].starts_with(&reply[..count]) => {
                 self.received += count
             }
             Ok(_) => {
                 return Err(io::Error::new(
                     ErrorKind::InvalidData,
-                    "a reply differs from its request",
+                    "a reply is not the one for its request",
                 ));
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => {}
