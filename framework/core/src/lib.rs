@@ -42,4 +42,4 @@ pub use connections::{
 pub use error::{Blame, Error, ErrorKind, Result};
 pub use event_loop::{EventLoop, EventLoopGroup, GroupBuilder, LoopStats, ShutdownDelay, Timer};
 pub use pipeline::{Context, Edit, Handler, OnRead, Pipeline, UserEvent};
-pub use promise::{Completer, ListenerId, Promise};
+pub use promise::{CancelOnDrop, Completer, ListenerId, Promise};

@@ -4,6 +4,7 @@ mod cancel;
 mod cell;
 mod combinators;
 mod completer;
+mod guard;
 mod notify;
 
 use std::fmt;
@@ -15,6 +16,7 @@ use std::time::Duration;
 pub(crate) use cancel::Withdrawal;
 use cell::Cell;
 pub use completer::Completer;
+pub use guard::CancelOnDrop;
 
 use crate::inbox::{self, Duty, Inbox, Serving};
 use crate::platform::{self, Wait};
