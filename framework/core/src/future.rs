@@ -116,16 +116,13 @@ impl Future for Sleep {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<()> {
         // Even a sleep that is over waits for the wheel once, so a loop of them cannot hog the thread.
-        if let Some(Armed { key, waker, .. }) = &self.alarm {
-            let now = Instant::now();
-            if now >= self.deadline {
-                return Poll::Ready(());
-            }
-            if now < key.deadline
-                && key.deadline <= self.deadline
-                && waker.will_wake(context.waker())
-            {
+        if let Some(Armed { event_loop, key, waker }) = &self.alarm {
+            let will_wake = key.deadline <= self.deadline && waker.will_wake(context.waker());
+            if will_wake && event_loop.inbox().has_yet_to_ring(*key) {
                 return Poll::Pending;
+            }
+            if Instant::now() >= self.deadline {
+                return Poll::Ready(());
             }
         }
         self.disarm();

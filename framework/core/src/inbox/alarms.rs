@@ -20,6 +20,8 @@ pub(super) struct Alarms {
     wheel: Mutex<Option<Wheel<Alarm>>>,
     /// The wheel's `next_due`, so that a turn with no timer due takes no lock.
     next_due: AtomicU64,
+    /// No alarm that is due after this has rung.
+    rung_until: AtomicU64,
     max_timers: usize,
 }
 
@@ -49,7 +51,12 @@ impl Alarm {
 impl Alarms {
     pub(super) fn new(max_timers: usize) -> Self {
         let wheel = Mutex::new(Some(Wheel::of_milliseconds()));
-        Self { wheel, next_due: AtomicU64::new(u64::MAX), max_timers }
+        Self {
+            wheel,
+            next_due: AtomicU64::new(u64::MAX),
+            rung_until: AtomicU64::new(0),
+            max_timers,
+        }
     }
 }
 
@@ -101,6 +108,7 @@ impl Inbox {
     pub(crate) fn pop_alarm(&self, now: Instant) -> Option<Alarm> {
         let mut guard = self.alarms.wheel.lock();
         let alarm = guard.as_mut()?.pop_due(now);
+        self.alarms.rung_until.poke(now.as_nanos());
         self.publish(guard);
         alarm
     }
@@ -111,9 +119,16 @@ impl Inbox {
         Instant::from_nanos(self.alarms.next_due.peek())
     }
 
+    /// Whether the alarm at `key` is sure to ring yet, unless it is removed. It reads no clock.
+    #[inline]
+    pub(crate) fn has_yet_to_ring(&self, key: WheelKey) -> bool {
+        self.alarms.rung_until.peek() < key.deadline.as_nanos()
+    }
+
     /// Takes every alarm, and refuses further ones.
     pub(crate) fn close_alarms(&self) -> Vec<Alarm> {
         let wheel = self.alarms.wheel.lock().take();
+        self.alarms.rung_until.poke(u64::MAX);
         wheel.map_or_else(Vec::new, |mut wheel| wheel.drain())
     }
 
