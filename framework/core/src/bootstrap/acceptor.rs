@@ -264,7 +264,9 @@ impl Driver for Acceptor {
             }
             Call::Tagged(_) => self.retry = None,
             Call::Ready(_) => {}
-            Call::Start | Call::EndOfBatch | Call::Request(_) => return Life::Alive,
+            Call::Start | Call::EndOfBatch | Call::Request(_) | Call::Write(..) => {
+                return Life::Alive;
+            }
         }
         if self.retry.is_none() {
             self.accept();

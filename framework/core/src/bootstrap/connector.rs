@@ -189,7 +189,7 @@ impl<Out: 'static> Driver for Connector<Out> {
             Call::Tagged(CANCELLED) => Ok(Life::Finished),
             Call::Tagged(_) => self.try_next(None),
             Call::Shutdown | Call::Abort(_) => Err(shutting_down()),
-            Call::Again | Call::EndOfBatch => Ok(Life::Alive),
+            Call::Again | Call::EndOfBatch | Call::Write(..) => Ok(Life::Alive),
         };
         let life = step.unwrap_or_else(|error| {
             self.attempt = None;

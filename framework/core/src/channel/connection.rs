@@ -5,6 +5,7 @@
 
 use std::any::Any;
 use std::fmt;
+use std::io::IoSlice;
 
 use super::{Core, Halt, Hold, Phase, Role};
 use crate::event_loop::{Call, Driver, Life};
@@ -39,6 +40,11 @@ pub(crate) trait Transport: Down<Self::Out> + 'static {
     /// Is given input from another loop, and hands it back if it is to be delivered now.
     fn admit(&mut self, _: &mut Core, input: Inbound<Self::In>) -> Option<Inbound<Self::In>> {
         Some(input)
+    }
+
+    /// Sends what it can of `parts` with no copy, if nothing is queued, and says how much.
+    fn write_through(&mut self, _: &mut Core, _parts: &[IoSlice<'_>]) -> usize {
+        0
     }
 
     /// Whether it could get further without waiting for the poller.
@@ -117,6 +123,10 @@ impl<T: Transport> Driver for Connection<T> {
             Call::Tagged(DRAIN_DEADLINE) => self.expire(),
             Call::Tagged(SOCKET_CHECK) => checking = true,
             Call::Tagged(FLUSH) => self.obey(Control::Command(Command::Flush)),
+            Call::Write(parts, written) if self.chain.has_one_stage() => {
+                *written = self.transport.write_through(&mut self.core, parts);
+            }
+            Call::Write(..) => {}
             Call::Tagged(job) => {
                 batch_over = false;
                 self.run_job(job);

@@ -33,7 +33,7 @@ pub use message::{Message, Receipt};
 pub use output::Output;
 pub(crate) use recorder::{Recorder, Wire};
 pub(crate) use shared::{ClosedGuard, Shared};
-pub(crate) use socket::Socket;
+pub(crate) use socket::{BYTES_PER_TURN, Socket};
 pub(crate) use udp::{LONGEST_DATAGRAM, UdpTransport};
 
 pub(crate) use self::core::{Core, Halt, Phase, Role};

@@ -1,6 +1,7 @@
 //! What a channel's handles share with its loop. It is made when the first handle is.
 
 use std::any::Any;
+use std::io::IoSlice;
 use std::sync::Arc;
 
 use super::connection::FLUSH;
@@ -237,6 +238,16 @@ impl Shared {
         if let Some(local) = Local::behind(self.event_loop.inbox()) {
             local.drive(self.key, Call::Tagged(FLUSH));
         }
+    }
+
+    /// Sends a prefix of `parts` inside this call and past its only stage, and returns its length.
+    /// That is zero unless the caller is on its loop, and no other stage or queued byte is in the way.
+    pub(crate) fn try_write_now(&self, parts: &[IoSlice<'_>]) -> usize {
+        let mut written = 0;
+        if let Some(local) = Local::behind(self.event_loop.inbox()) {
+            local.drive(self.key, Call::Write(parts, &mut written));
+        }
+        written
     }
 
     /// Offers `request` to the channel, from a task of its loop. Hands it back if nothing took it.

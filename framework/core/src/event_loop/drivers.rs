@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::cell::{Cell, RefCell};
 use std::fmt;
+use std::io::IoSlice;
 
 use slab::Slab;
 
@@ -32,6 +33,8 @@ pub(crate) enum Call<'a> {
     Tagged(u64),
     /// A request from a handle, of a type that the driver knows.
     Request(&'a mut dyn Any),
+    /// Bytes that may go straight to its socket, and where to say how many did.
+    Write(&'a [IoSlice<'a>], &'a mut usize),
     /// The loop has begun to shut down.
     Shutdown,
     /// The time for that is up. The driver is dropped after this call.

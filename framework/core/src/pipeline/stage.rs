@@ -167,6 +167,10 @@ impl<In: 'static, Out: 'static> Link<In, Out> {
         self.edit_if_asked(core, down);
     }
 
+    pub(crate) fn has_one_stage(&mut self) -> bool {
+        self.0.next().is_some_and(|next| next.id() == StageId::TAIL)
+    }
+
     #[inline]
     pub(crate) fn pass(&mut self, core: &mut Core, down: &mut dyn Down<Out>, input: Inbound<In>) {
         match input {

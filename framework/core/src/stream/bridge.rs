@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use super::Stream;
 use super::pipe::{Pipe, State, Waiter};
+use super::silence::Silence;
 use crate::channel::weight;
 use crate::sync::atomic::Ordering;
 use crate::{Context, Error, ErrorKind, Handler, Hold, Pipeline, Receipt, Result, platform};
@@ -14,12 +15,14 @@ use crate::{Context, Error, ErrorKind, Handler, Hold, Pipeline, Receipt, Result,
 struct Bridge {
     pipe: Arc<Pipe>,
     high_water: usize,
+    is_offloaded: bool,
     give: Option<Box<dyn FnOnce(Stream)>>,
     /// Has a shutdown wait for the stream, while either direction is open.
     hold: Option<Hold>,
     input_closed: bool,
     output_shut: bool,
     paused: bool,
+    silence: Silence,
 }
 
 impl Pipeline<'_> {
@@ -41,15 +44,18 @@ impl Pipeline<'_> {
     pub fn stream(mut self, give: impl FnOnce(Stream) + 'static) -> Self {
         // As on a plain socket, a reader must get on while a writer waits, or the two could deadlock.
         self.core().never_throttle();
-        let high_water = self.core().limits.high_water;
+        let (high_water, is_offloaded) =
+            (self.core().limits.high_water, self.core().principal().is_some());
         self.handler(Bridge {
             pipe: Arc::default(),
             high_water,
+            is_offloaded,
             give: Some(Box::new(give)),
             hold: None,
             input_closed: false,
             output_shut: false,
             paused: false,
+            silence: Silence::default(),
         })
     }
 }
@@ -62,23 +68,37 @@ impl Bridge {
         let has_room = last || ctx.is_writable();
         let mut state = self.pipe.state.lock();
         state.bridge_called = false;
-        let resume = self.paused && !state.paused;
+        let (resume, timeout) = (self.paused && !state.paused, state.new_silence_timeout.take());
         let (output, receipt, writer) = match has_room {
-            true => (take(&mut state.output), state.receipt.take(), state.writer.take()),
+            true => (state.take_output(), state.receipt.take(), state.writer.take()),
             false => Default::default(),
         };
         if last {
             state.refusal.get_or_insert_with(|| closed("has been shut for writing"));
         }
         drop(state);
+        if let Some(timeout) = timeout {
+            self.silence.watch(ctx, timeout, Self::check_silence);
+        }
         if resume {
             self.paused = false;
             ctx.resume_reading();
         }
         if !output.is_empty() || receipt.is_some() {
-            ctx.write_with(output.into(), receipt.unwrap_or(Receipt::UNWATCHED));
+            self.silence.interrupt();
+            ctx.write_with(output, receipt.unwrap_or(Receipt::UNWATCHED));
         }
         writer.wake();
+    }
+
+    fn check_silence(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        // A slow reader takes bytes from the kernel unseen. The stall timeout watches over that.
+        if take(&mut self.pipe.state.lock().wrote_through)
+            || (ctx.is_open() && !self.output_shut && !ctx.is_writable())
+        {
+            self.silence.interrupt();
+        }
+        self.silence.check()
     }
 
     /// Makes a `change` that any of the stream's tasks may be waiting for.
@@ -99,7 +119,7 @@ impl Bridge {
         self.announce(|state| {
             state.end_of_input.get_or_insert_with(|| Err(cause.clone()));
             state.refusal.get_or_insert_with(|| cause.clone());
-            state.output = Vec::new();
+            state.take_output();
             unsent = state.receipt.take();
             self.pipe.ending.store(true, Ordering::Release);
         });
@@ -124,7 +144,7 @@ impl Handler for Bridge {
     fn active(&mut self, ctx: &mut Context<Self>) -> Result<()> {
         ctx.keep_half_open();
         if let Some(give) = self.give.take() {
-            give(Stream::new(self.pipe.clone(), ctx.channel()));
+            give(Stream::new(self.pipe.clone(), ctx.channel(), self.is_offloaded));
         }
         Ok(())
     }
@@ -135,6 +155,7 @@ impl Handler for Bridge {
         if bytes.is_empty() {
             return Ok(());
         }
+        self.silence.interrupt();
         let mut state = self.pipe.state.lock();
         state.unread += weight(&bytes);
         state.input.push_back(bytes);

@@ -5,18 +5,22 @@ use std::net::SocketAddr;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 use std::{fmt, mem};
 
 use bytes::{Buf, Bytes};
 
 use super::Grace;
 use super::pipe::{Pipe, State};
-use crate::channel::weight;
+use crate::channel::{BYTES_PER_TURN, weight};
 use crate::net::Address;
 use crate::sync::MutexGuard;
 use crate::{
     Channel, Client, ClientBuilder, Error, ErrorKind, EventLoop, EventLoopGroup, Pipeline, Promise,
 };
+
+/// A write of this size is worth a system call of its own, which saves copying it.
+const WORTH_WRITING_THROUGH: usize = 8 << 10;
 
 /// A connection that is read and written through `AsyncRead`, `AsyncBufRead` and `AsyncWrite`.
 ///
@@ -27,7 +31,7 @@ use crate::{
 /// - **Reading** from the socket stops while more than the channel's
 ///   [`high_water`](crate::ChannelLimits::high_water) is unread. What arrived before an error is
 ///   delivered first, and only the peer's own end of input reads as the end.
-/// - **A write** needs no flush: it leaves at the end of the loop's batch, with its neighbours. It
+/// - **A write** needs no flush: it leaves by the end of the loop's batch, with its neighbours. It
 ///   waits while the channel is unwritable and another `high_water` is held here.
 /// - **A flush** waits until the kernel has every byte, and reports it if one was lost.
 /// - **Closing** (tokio's `shutdown`) flushes and sends the end of the stream. Reading goes on.
@@ -43,6 +47,8 @@ pub struct Stream {
     /// The input that has left the pipe, and is not yet consumed.
     front: Bytes,
     flush: Flush,
+    /// The bytes written with no copy since it last gave way. None if it may not do that.
+    written_through: Option<usize>,
 }
 
 enum Flush {
@@ -54,8 +60,9 @@ enum Flush {
 }
 
 impl Stream {
-    pub(super) fn new(pipe: Arc<Pipe>, channel: Channel) -> Self {
-        Self { pipe, channel, front: Bytes::new(), flush: Flush::Needless }
+    pub(super) fn new(pipe: Arc<Pipe>, channel: Channel, is_offloaded: bool) -> Self {
+        let written_through = (!is_offloaded).then_some(0);
+        Self { pipe, channel, front: Bytes::new(), flush: Flush::Needless, written_through }
     }
 
     /// Connects on the next loop of `group`, as a [`Client`] with the default settings does. The
@@ -99,6 +106,14 @@ impl Stream {
     /// through this can overtake the stream's own.
     pub fn channel(&self) -> &Channel {
         &self.channel
+    }
+
+    /// Has it close, and fail with [`ErrorKind::TimedOut`], once no byte has moved either way for
+    /// `timeout`, or up to a tenth longer. By default it can be silent for ever.
+    pub fn set_silence_timeout(&mut self, timeout: Duration) {
+        let mut state = self.pipe.state.lock();
+        state.new_silence_timeout = Some(timeout);
+        self.call_bridge(state);
     }
 
     /// Lets reads go on in a graceful shutdown, for a protocol that winds down by itself.
@@ -165,6 +180,11 @@ impl Stream {
             return Poll::Ready(Err(broken(error)));
         }
         let offered = parts.iter().fold(0, |sum: usize, part| sum.saturating_add(part.len()));
+        if offered >= WORTH_WRITING_THROUGH
+            && let count @ 1.. = ready!(self.poll_write_through(context, parts))
+        {
+            return Poll::Ready(Ok(count));
+        }
         let mut state = self.pipe.state.lock();
         if let Some(refusal) = &state.refusal {
             return Poll::Ready(Err(broken(refusal.clone())));
@@ -179,11 +199,7 @@ impl Stream {
             return Poll::Pending;
         }
         let end = state.output.len() + count;
-        match state.output.is_empty() {
-            // With no room to spare, it becomes a `Bytes` without another allocation.
-            true => state.output.reserve_exact(count),
-            false => state.output.reserve(count),
-        }
+        state.output.reserve(count);
         for part in parts {
             let room = end - state.output.len();
             state.output.extend_from_slice(&part[..part.len().min(room)]);
@@ -191,6 +207,26 @@ impl Stream {
         self.call_bridge(state);
         self.flush = Flush::Due;
         Poll::Ready(Ok(count))
+    }
+
+    /// Gives the socket what it takes at once, if that can be done in order.
+    fn poll_write_through(&mut self, context: &Context<'_>, parts: &[IoSlice<'_>]) -> Poll<usize> {
+        let Some(written) = &mut self.written_through else { return Poll::Ready(0) };
+        // With a fast peer it would never wait, and would have the loop to itself.
+        if *written >= BYTES_PER_TURN as usize {
+            *written = 0;
+            context.waker().wake_by_ref();
+            return Poll::Pending;
+        }
+        let mut state = self.pipe.state.lock();
+        if !state.output.is_empty() || state.refusal.is_some() {
+            return Poll::Ready(0);
+        }
+        state.wrote_through = true;
+        drop(state);
+        let count = self.channel.shared().try_write_now(parts);
+        *written += count;
+        Poll::Ready(count)
     }
 
     pub(super) fn poll_flushed(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {

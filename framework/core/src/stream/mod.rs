@@ -26,6 +26,7 @@ mod grace;
 mod handle;
 mod listener;
 mod pipe;
+mod silence;
 mod traits;
 
 pub use grace::Grace;

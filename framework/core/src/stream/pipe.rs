@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 use std::task::{Context, Waker};
+use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 
 use crate::sync::Mutex;
 use crate::sync::atomic::AtomicBool;
@@ -27,12 +28,17 @@ pub(super) struct State {
     pub(super) reader: Waiter,
 
     /// Written, and not yet given to the channel.
-    pub(super) output: Vec<u8>,
+    pub(super) output: BytesMut,
     /// Told when the kernel has `output` and all before it.
     pub(super) receipt: Option<Receipt>,
     /// Why writes fail, once they do.
     pub(super) refusal: Option<Error>,
     pub(super) writer: Waiter,
+
+    /// It has written past the bridge, which therefore cannot tell that it is not silent.
+    pub(super) wrote_through: bool,
+    /// A setting that the bridge has yet to take up.
+    pub(super) new_silence_timeout: Option<Duration>,
 
     /// Whether the loop has been asked to look here.
     pub(super) bridge_called: bool,
@@ -41,6 +47,18 @@ pub(super) struct State {
     pub(super) shutting_down: bool,
     /// The waiter of the [`Grace`](super::Grace), while there is one.
     pub(super) grace: Option<Waiter>,
+}
+
+impl State {
+    /// A small buffer is kept, since it is likely to be needed for each reply.
+    #[inline]
+    pub(super) fn take_output(&mut self) -> Bytes {
+        match self.output.len() {
+            0 => Bytes::new(),
+            1..=1024 => self.output.split().freeze(),
+            _ => std::mem::take(&mut self.output).freeze(),
+        }
+    }
 }
 
 /// The task to wake when something changes. Only the latest is kept.

@@ -26,8 +26,11 @@ const WORTH_HANDING_OVER: usize = READ_SIZE / 4;
 /// acknowledging small writes for minutes.
 const LONG_TRANSFER: usize = 4 << 10;
 
+/// The most buffers in one system call.
+const MAX_PARTS: usize = 128;
+
 /// The most bytes that one channel sends before others get their turn.
-const BYTES_PER_TURN: u32 = 1 << 20;
+pub(crate) const BYTES_PER_TURN: u32 = 1 << 20;
 
 /// A read that leaves room has emptied the socket, and later bytes bring a new edge. mio on
 /// Windows re-arms only after a call that would block.
@@ -217,7 +220,7 @@ fn write_some(stream: &dyn Stream, output: &Output, limit: usize) -> io::Result<
 
 #[inline(never)]
 fn write_parts(stream: &dyn Stream, output: &Output, limit: usize) -> io::Result<usize> {
-    let mut slices = [IoSlice::new(&[]); 128];
+    let mut slices = [IoSlice::new(&[]); MAX_PARTS];
     let used = output.gather(limit, &mut slices);
     stream.write(&slices[..used])
 }
@@ -294,6 +297,24 @@ impl Transport for Socket {
                 (self.input_ended && !self.broken).then_some(Inbound::Event(Event::InputClosed))
             }
         }
+    }
+
+    fn write_through(&mut self, core: &mut Core, parts: &[IoSlice<'_>]) -> usize {
+        if !self.writable || core.outgoing.is_some() || !core.is_writable() {
+            return 0;
+        }
+        match self.stream.write(&parts[..parts.len().min(MAX_PARTS)]) {
+            Ok(count) => {
+                self.sent += count as u64;
+                core.counters().bytes_written.add(count as u64);
+                core.note_write();
+                return count;
+            }
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.writable = false,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => self.fail_writes(core, error),
+        }
+        0
     }
 
     #[inline]
