@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from . import programs, table
-from .probes import KV_SERVER, LOAD, Calls, Throughput
+from .probes import KV_SERVER, Calls, Throughput
 from .processes import BenchError
 from .rows import ROWS, Row
 
@@ -30,7 +30,7 @@ def main() -> None:
 def _run(args: argparse.Namespace) -> None:
     rows = _select(args)
     needed = [entry.program for row in rows for entry in row.entries]
-    needed += [LOAD for row in rows if isinstance(row.probe, Throughput)]
+    needed += [row.probe.load for row in rows if isinstance(row.probe, Throughput)]
     needed += [KV_SERVER for row in rows if isinstance(row.probe, Calls)]
     if not args.no_build:
         programs.build(needed)

@@ -71,11 +71,12 @@ class Throughput:
     """Keeps a warm server on one core, and loads it from the other."""
 
     load_args: str
+    load: Binary = LOAD
 
     @contextmanager
     def ready(self, entry: Entry) -> Iterator[Round]:
         with _server(entry) as (server, address):
-            command = [*LOAD.command(), address, *self.load_args.split()]
+            command = [*self.load.command(), address, *self.load_args.split()]
 
             def run_round(seconds: float) -> Sample:
                 before = server.cpu_seconds()

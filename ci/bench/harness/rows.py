@@ -82,6 +82,17 @@ def _thrift_client(name: str, title: str, callers: int, size: int) -> Row:
     return Row(name, "thrift", title, "calls", Calls(callers, size), entries, (Target(1, ("volo",)),), 9, 0.2)
 
 
+def _http(name: str, title: str, load_args: str) -> Row:
+    entries = (
+        Entry(OURS, Binary("http-servers", "hyper-tickwire"), ()),
+        Entry("tokio", Binary("http-servers", "hyper-tokio"), ()),
+        Entry("tokio-multi", Binary("http-servers", "hyper-tokio"), ("--multi-thread",)),
+    )
+    probe = Throughput(load_args, Binary("http-servers", "http-load"))
+    targets = (Target(1, ("tokio", "tokio-multi")),)
+    return Row(name, "http", title, "requests", probe, entries, targets, rounds=21, seconds=0.3)
+
+
 def _in_process(name: str, title: str, unit: str, ratio: float, core_count: int = 1) -> Row:
     entries = (
         Entry(OURS, Binary("in-process", "in-process-tickwire"), (name,)),
@@ -176,6 +187,8 @@ ROWS = (
     _thrift_client("client-1", "A Thrift client with one caller", 1, 64),
     _thrift_client("client-64", "A Thrift client with 64 callers", 64, 64),
     _thrift_client("client-1mb", "A Thrift client with 4 callers of 1 MB", 4, 1_000_000),
+    _http("hyper", "HTTP/1.1, 64 B bodies on 64 connections", "--connections=64 --size=64"),
+    _http("hyper-64k", "HTTP/1.1, 64 KiB bodies on 16 connections", "--connections=16 --size=65536"),
     _in_process("timers", "Schedule and fire 1 M timers", "ns", 2),
     _in_process("reschedule", "Cancel one of 1 M timers and schedule another", "ns", 1),
     _in_process("tasks", "Tasks from one other thread", "tasks", 1.2, core_count=2),
