@@ -42,6 +42,8 @@ pub enum ErrorKind {
     TruncatedFrame,
     /// Text is not valid UTF-8.
     InvalidUtf8,
+    /// A TLS handshake or stream has failed, or a key does not fit its certificate.
+    Tls(TlsFailure),
     /// A handler, task or listener panicked.
     Panicked,
     /// A blocking call was made on a thread that must not block.
@@ -50,6 +52,36 @@ pub enum ErrorKind {
     InvalidInput,
     /// An error of the application's own.
     Other,
+}
+
+/// What went wrong with TLS. A handshake that takes too long is [`ErrorKind::TimedOut`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TlsFailure {
+    /// The peer's certificate, or an issuer's, has expired.
+    Expired,
+    /// The peer's certificate, or an issuer's, is not valid yet.
+    NotValidYet,
+    /// The server's certificate is for another host.
+    WrongName,
+    /// The peer's certificate leads to no trusted root.
+    UnknownIssuer,
+    /// The peer's certificate is unacceptable for another reason.
+    BadCertificate,
+    /// The client has no certificate, and one is required.
+    NoCertificate,
+    /// Our own private key is not that of our certificate.
+    KeyMismatch,
+    /// The peer sent something other than TLS.
+    PlainText,
+    /// The stream ended in the handshake, or with no `close_notify`.
+    Truncated,
+    /// The peer sent a fatal alert, as it does when it rejects our certificate.
+    Refused,
+    /// The two sides share no version, algorithm or application protocol.
+    Incompatible,
+    /// A record was damaged or forged, or the peer broke the protocol.
+    Corrupt,
 }
 
 /// Whose doing an error is, which says where to look for the fix.
@@ -78,7 +110,16 @@ impl Error {
     }
 
     fn wrapping(kind: ErrorKind, cause: Box<dyn std::error::Error + Send + Sync>) -> Self {
-        Self(Arc::new(Details { kind, message: cause.to_string(), cause: Some(cause) }))
+        Self::explaining(kind, cause.to_string(), cause)
+    }
+
+    /// Wraps `cause`, under a message of our own.
+    pub(crate) fn explaining(
+        kind: ErrorKind,
+        message: String,
+        cause: Box<dyn std::error::Error + Send + Sync>,
+    ) -> Self {
+        Self(Arc::new(Details { kind, message, cause: Some(cause) }))
     }
 
     /// The same error, with `doing` put before its message.
@@ -97,7 +138,9 @@ impl Error {
     pub fn blame(&self) -> Blame {
         use io::ErrorKind as Io;
         match self.kind() {
+            ErrorKind::Tls(TlsFailure::KeyMismatch) => Blame::Caller,
             ErrorKind::CorruptFrame
+            | ErrorKind::Tls(_)
             | ErrorKind::TruncatedFrame
             | ErrorKind::InvalidUtf8
             | ErrorKind::Io(
@@ -166,6 +209,8 @@ impl From<Error> for io::Error {
             ErrorKind::Io(kind) => kind,
             ErrorKind::TimedOut => io::ErrorKind::TimedOut,
             ErrorKind::InvalidInput => io::ErrorKind::InvalidInput,
+            ErrorKind::Tls(TlsFailure::Truncated) => io::ErrorKind::UnexpectedEof,
+            ErrorKind::Tls(_) => io::ErrorKind::InvalidData,
             _ => io::ErrorKind::Other,
         };
         Self::new(kind, error)

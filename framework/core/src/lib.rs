@@ -28,6 +28,8 @@ pub mod sync;
 pub mod testing;
 pub mod thread;
 pub mod time;
+#[cfg(feature = "tls")]
+pub mod tls;
 mod unwind;
 
 pub use bootstrap::{
@@ -39,7 +41,7 @@ pub use connections::{
     ChannelGroup, ConnectionState, GroupOutcome, Lease, Pool, PoolBuilder, PoolStats,
     ReconnectBuilder, ReconnectingClient,
 };
-pub use error::{Blame, Error, ErrorKind, Result};
+pub use error::{Blame, Error, ErrorKind, Result, TlsFailure};
 pub use event_loop::{EventLoop, EventLoopGroup, GroupBuilder, LoopStats, ShutdownDelay, Timer};
 pub use pipeline::{Context, Edit, Handler, OnRead, Pipeline, UserEvent};
 pub use promise::{CancelOnDrop, Completer, ListenerId, Promise};

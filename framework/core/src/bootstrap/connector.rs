@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Recipe, resolve_then, shutting_down};
-use crate::channel::{Endpoints, Role, Socket};
+use crate::channel::{Endpoints, Role, Socket, WaitingConnect};
 use crate::event_loop::{Call, Driver, Key, Life, Local};
 use crate::net::{Address, BACKLOG_RETRY, Target, connect_progress};
 use crate::platform::{Readiness, Stream};
@@ -152,14 +152,33 @@ impl<Out: 'static> Connector<Out> {
         endpoints: Endpoints,
         readiness: Readiness,
     ) -> Result<Life> {
-        if !self.completer.commit() {
+        if self.completer.is_cancelled() {
             sometimes!("a connect is cancelled just as it succeeds");
             return Ok(Life::Finished);
         }
         let (mut core, chain) =
             self.recipe.assemble(&self.local, self.key, endpoints, Role::Connected)?;
-        self.completer.take().succeed(Channel::new(core.shared().clone()));
+        let channel = Channel::new(core.shared().clone());
+        if let Some(opening) = core.existing_opening() {
+            opening.host = self.address.host_name().map(String::from);
+        }
+        match core.existing_opening().filter(|opening| opening.gates > 0) {
+            Some(opening) => opening.connect = Some(Box::new(self.await_handshake(channel))),
+            None if self.completer.take().succeed(channel) => {}
+            None => return Ok(Life::Finished),
+        }
         Ok(Life::Becomes(Socket::new(stream, readiness, None).into_driver(core, chain)))
+    }
+
+    /// Leaves the promise to the channel. It can still be cancelled, and still time out.
+    fn await_handshake(&mut self, channel: Channel<Out>) -> WaitingConnect {
+        let (completer, address) = (self.completer.take(), self.address.clone());
+        let unwanted = channel.clone();
+        completer.on_cancel(move || drop(unwanted.abort()));
+        let finish = Box::new(move |outcome: Result<()>| {
+            completer.complete(outcome.map(|()| channel).map_err(|error| failure(&address, error)))
+        });
+        WaitingConnect { deadline: self.deadline, timed_out: self.timed_out(), finish }
     }
 
     fn wake_at(&mut self, deadline: Instant) {
@@ -175,6 +194,10 @@ impl<Out: 'static> Connector<Out> {
         let message = format!("timed out after {:?} (connect_timeout)", self.timeout);
         Error::new(ErrorKind::TimedOut, message)
     }
+}
+
+fn failure(address: &Address, cause: Error) -> Error {
+    cause.context(format_args!("cannot connect to {address}"))
 }
 
 impl<Out: 'static> Driver for Connector<Out> {
@@ -193,8 +216,7 @@ impl<Out: 'static> Driver for Connector<Out> {
         };
         let life = step.unwrap_or_else(|error| {
             self.attempt = None;
-            let error = error.context(format_args!("cannot connect to {}", self.address));
-            self.completer.take().fail(error);
+            self.completer.take().fail(failure(&self.address, error));
             Life::Finished
         });
         if !matches!(life, Life::Alive) {

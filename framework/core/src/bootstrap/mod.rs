@@ -76,6 +76,6 @@ fn resolve_then<T: Send + 'static>(
     withdraw
 }
 
-fn shutting_down() -> Error {
+pub(crate) fn shutting_down() -> Error {
     Error::new(ErrorKind::Shutdown, "the event loop group is shutting down")
 }

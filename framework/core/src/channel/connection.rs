@@ -158,8 +158,7 @@ impl<T: Transport> Connection<T> {
             self.visit(Visit::Resume);
         }
         for _ in 0..T::READS_PER_TURN {
-            // What a decoder holds back comes first, or input could pile up behind it.
-            if !self.core.may_read() || self.core.undecoded {
+            if !self.core.wants_input() {
                 break;
             }
             let Some(input) = self.transport.receive(&mut self.core) else { break };

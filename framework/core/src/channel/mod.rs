@@ -36,4 +36,4 @@ pub(crate) use shared::{ClosedGuard, Shared};
 pub(crate) use socket::{BYTES_PER_TURN, Socket};
 pub(crate) use udp::{LONGEST_DATAGRAM, UdpTransport};
 
-pub(crate) use self::core::{Core, Halt, Phase, Role};
+pub(crate) use self::core::{Core, Halt, Phase, Role, WaitingConnect};

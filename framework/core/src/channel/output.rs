@@ -67,6 +67,20 @@ impl Output {
         }
     }
 
+    /// Lends `write` room for `most` bytes, and appends as many as it says that it has written.
+    #[cfg(feature = "tls")]
+    pub(crate) fn fill<E>(
+        &mut self,
+        most: usize,
+        write: impl FnOnce(&mut [u8]) -> Result<usize, E>,
+    ) -> Result<(), E> {
+        let start = self.tail.len();
+        self.tail.resize(start + most, 0);
+        let written = write(&mut self.tail[start..]);
+        self.tail.truncate(start + written.as_ref().map_or(0, |count| *count));
+        written.map(drop)
+    }
+
     /// Takes back everything after the first `len` bytes.
     pub(crate) fn truncate(&mut self, len: usize) {
         self.tail.truncate(self.tail_sent + len.saturating_sub(self.in_parts));

@@ -34,7 +34,9 @@ impl<In, Out> Down<Out> for Recorder<In, Out> {
     }
 
     fn command(&mut self, core: &mut Core, command: Command) {
-        if matches!(command, Command::Relieve | Command::Probe) || core.phase == Phase::Closed {
+        if matches!(command, Command::Relieve | Command::Probe | Command::EndInput)
+            || core.phase == Phase::Closed
+        {
             return;
         }
         for (message, receipt) in self.unflushed.drain(..) {
@@ -45,6 +47,7 @@ impl<In, Out> Down<Out> for Recorder<In, Out> {
         match command {
             Command::Close => core.terminate(None),
             Command::ShutdownOutput => core.shut_output(),
+            Command::StartTls => core.refuse_tls(),
             _ => {}
         }
     }
@@ -68,7 +71,7 @@ impl<In: 'static, Out: 'static> Transport for Recorder<In, Out> {
     }
 
     fn has_work(&self, core: &Core) -> bool {
-        core.may_read() && !self.wire.borrow().arriving.is_empty()
+        core.wants_input() && !self.wire.borrow().arriving.is_empty()
     }
 
     fn close(&mut self, core: &Core) {

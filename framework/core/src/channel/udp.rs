@@ -141,7 +141,8 @@ impl Down<Datagram> for UdpTransport {
 
     fn command(&mut self, core: &mut Core, command: Command) {
         match command {
-            Command::Relieve | Command::Probe => return,
+            Command::Relieve | Command::Probe | Command::EndInput => return,
+            Command::StartTls => return core.refuse_tls(),
             Command::Flush | Command::FlushBatch => {}
             Command::ShutdownOutput => core.shut_output(),
             Command::Close => core.enter(Phase::Draining),

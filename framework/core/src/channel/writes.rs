@@ -101,6 +101,11 @@ impl Core {
         self.publish_end();
     }
 
+    #[cfg(feature = "tls")]
+    pub(crate) fn is_output_shut(&self) -> bool {
+        self.output_shut
+    }
+
     pub(super) fn discard_writes(&mut self) {
         if let Some(outgoing) = self.outgoing.take() {
             self.reset |= !outgoing.output.is_empty();
@@ -144,7 +149,7 @@ impl Core {
     }
 
     /// Applies the water marks, after the queue has changed or another thread has written.
-    pub(super) fn update_writability(&mut self) {
+    pub(crate) fn update_writability(&mut self) {
         let (queued, shared) = (self.queued(), self.existing_shared().map(Arc::as_ref));
         let flagged = shared.is_some_and(|shared| shared.unwritable.load(Ordering::Relaxed));
         let pending = queued + shared.map_or(0, Shared::in_flight);

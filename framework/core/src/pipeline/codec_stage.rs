@@ -101,8 +101,13 @@ impl<C: Codec> Stage<Bytes, Bytes> for CodecStage<C> {
     }
 
     fn visit(&mut self, core: &mut Core, down: &mut dyn Down<Bytes>, visit: &mut Visit<'_>) {
-        if let Visit::Resume = visit {
-            self.decode(core, down);
+        match visit {
+            Visit::Resume => self.decode(core, down),
+            Visit::Discard(count) if !self.input.is_empty() => {
+                **count += std::mem::take(&mut self.input).len();
+                self.stream = Stream::Over;
+            }
+            _ => {}
         }
         if !matches!(visit, Visit::Remove { last, .. } if *last == self.id) {
             self.next.visit(core, &mut Encode::new(&mut self.codec, down), visit);
@@ -157,6 +162,24 @@ impl<C: Codec> Down<C::Out> for Encode<'_, C> {
 
     fn command(&mut self, core: &mut Core, command: Command) {
         self.down.command(core, command);
+    }
+}
+
+/// Writes what `encode` puts out: straight into the channel's queue, if the socket comes next.
+#[cfg(feature = "tls")]
+#[inline]
+pub(crate) fn write_encoded(
+    core: &mut Core,
+    down: &mut dyn Down<Bytes>,
+    receipt: Receipt,
+    encode: impl FnOnce(&mut Output) -> Result<()>,
+) {
+    if !down.is_socket() {
+        let mut output = Output::default();
+        let encoded = encode(&mut output);
+        write_or_fail(core, down, encoded.map(|()| output.into_bytes()), receipt);
+    } else if core.queue_write(receipt, encode) {
+        down.command(core, Command::Relieve);
     }
 }
 

@@ -254,7 +254,9 @@ impl<H: Handler> Down<H::Out> for Through<'_, H> {
             Command::Flush | Command::FlushBatch => self.call(core, H::flush),
             Command::Close => self.close(core),
             Command::ShutdownOutput => self.call(core, H::shutdown_output),
-            Command::Relieve | Command::Probe => self.down.command(core, command),
+            Command::Relieve | Command::Probe | Command::StartTls | Command::EndInput => {
+                self.down.command(core, command);
+            }
         }
     }
 

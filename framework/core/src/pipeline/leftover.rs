@@ -57,8 +57,10 @@ impl Stage<Bytes, Bytes> for Leftover {
     }
 
     fn visit(&mut self, core: &mut Core, down: &mut dyn Down<Bytes>, visit: &mut Visit<'_>) {
-        if let Visit::Resume = visit {
-            self.hand_on(core, down);
+        match visit {
+            Visit::Resume => self.hand_on(core, down),
+            Visit::Discard(count) => **count += std::mem::take(&mut self.input.bytes).len(),
+            _ => {}
         }
         self.next.visit(core, down, visit);
         if let Visit::Remove { undecoded, .. } = visit {

@@ -17,14 +17,17 @@ use std::fmt;
 use std::net::SocketAddr;
 
 use bytes::Bytes;
+#[cfg(feature = "tls")]
+pub(crate) use codec_stage::write_encoded;
 use codec_stage::{CodecStage, ConverterStage};
 pub use context::Context;
 pub use edit::Edit;
 pub use handler::{Handler, OnRead, UserEvent};
 use handler_stage::HandlerStage;
 pub(crate) use splice::Edits;
-use stage::{AnyLink, Stage};
-pub(crate) use stage::{Command, Down, Entering, Event, Inbound, Link, StageId, Visit};
+pub(crate) use stage::{
+    AnyLink, Command, Down, Entering, Event, Inbound, Link, Stage, StageId, Visit,
+};
 
 use crate::channel::Core;
 use crate::codec::{Codec, Converter};
@@ -112,6 +115,17 @@ impl<'a, In: 'static, Out: 'static> Pipeline<'a, In, Out> {
     /// Shows whatever passes every stage to `tap`, which hands back the events to act on.
     pub(crate) fn tap(self, tap: impl FnMut(Inbound<In>) -> Option<Event> + 'static) {
         self.end.0 = Box::new(stage::Tap(tap));
+    }
+
+    /// Adds a stage of the framework's own, which keeps the types.
+    #[cfg(feature = "tls")]
+    pub(crate) fn stage<S: Stage<In, Out> + 'static>(
+        self,
+        make: impl FnOnce(&mut Core, StageId) -> S,
+    ) -> Self {
+        let id = self.core.new_stage_id();
+        let stage = make(self.core, id);
+        self.attach(stage)
     }
 
     fn attach<NextIn: 'static, NextOut: 'static>(

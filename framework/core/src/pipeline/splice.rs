@@ -103,6 +103,12 @@ impl Edits {
         !self.pinned.is_empty()
     }
 
+    /// Whether stages that are being built are for a live pipeline.
+    #[cfg(feature = "tls")]
+    pub(crate) fn is_busy(&self) -> bool {
+        self.busy
+    }
+
     fn locate(&self, place: Place<Anchor>) -> Result<Place<StageId>> {
         let find = |anchor| match anchor {
             Anchor::Stage(id) => Ok(id),

@@ -12,7 +12,7 @@ use super::UserEvent;
 use super::leftover::Leftover;
 use super::splice::{Splice, Undecoded};
 use crate::channel::{Core, Halt, Receipt};
-use crate::{Blame, Error, ErrorKind, Result};
+use crate::{Blame, Error, ErrorKind, Result, TlsFailure};
 
 /// Names a stage within its channel.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,6 +59,13 @@ pub(crate) enum Command {
     Relieve,
     /// Bring the channel's activity up to date. No handler sees this.
     Probe,
+    /// For a TLS stage that passes plain text so far. No handler sees this.
+    #[cfg_attr(not(feature = "tls"), expect(dead_code))]
+    StartTls,
+    /// The peer has said in the stream that it has finished, so the socket need not wait to be told.
+    /// No handler sees this.
+    #[cfg_attr(not(feature = "tls"), expect(dead_code))]
+    EndInput,
 }
 
 /// A write that enters at the last point where the pipeline accepts its type.
@@ -92,6 +99,9 @@ pub(crate) enum Visit<'a> {
         last: StageId,
         undecoded: &'a mut Undecoded,
     },
+    /// Drop the bytes that decoders hold, and count them. A decoder that held any decodes no more.
+    #[cfg_attr(not(feature = "tls"), expect(dead_code))]
+    Discard(&'a mut usize),
     Done,
 }
 
@@ -277,7 +287,8 @@ impl<In, Out> Stage<In, Out> for Tail<In, Out> {
             Event::Error(error) => {
                 // Peers vanish all the time; anything else deserves a look.
                 let lost = matches!(error.kind(), ErrorKind::Io(_)) && error.blame() == Blame::Peer;
-                if lost || error.kind() == ErrorKind::Closed {
+                let ended = [ErrorKind::Closed, ErrorKind::Tls(TlsFailure::Truncated)];
+                if lost || ended.contains(&error.kind()) {
                     tracing::info!(channel = %core.endpoints.id, "closing {}: {error}", core.endpoints);
                 } else {
                     tracing::warn!(channel = %core.endpoints.id, "closing {}: {error}", core.endpoints);

@@ -1,10 +1,14 @@
 //! A channel's state on its loop.
 
 mod ending;
+mod opening;
 
 use std::collections::VecDeque;
 use std::rc::Rc;
 use std::sync::Arc;
+
+use opening::Opening;
+pub(crate) use opening::WaitingConnect;
 
 use super::activity::Tracker;
 use super::jobs::Jobs;
@@ -63,6 +67,7 @@ pub(crate) struct Extras {
     pub(super) refusal_reported: bool,
     pub(super) jobs: Jobs,
     pub(crate) edits: Edits,
+    opening: Option<Box<Opening>>,
     pub(super) activity: Tracker,
     pub(super) when_writable: Vec<Completer<()>>,
     /// One for each offload that has stopped its input until this channel would read.
@@ -112,6 +117,9 @@ pub(crate) enum Halt {
     InDoubt = 32,
     /// A shutdown waits only for the input that offloaded stages have been given.
     Finishing = 64,
+    /// What the decoders hold came before TLS, and must not be delivered after it was asked for.
+    #[cfg(feature = "tls")]
+    StartingTls = 128,
 }
 
 impl Core {

@@ -51,7 +51,8 @@ impl Socket {
             && let Ok(Some(error)) = self.stream.take_error()
         {
             sometimes!("a channel that is not reading is reset");
-            core.terminate(Some(lost(core, error)));
+            let failure = (!core.misses_only_farewell(&error)).then(|| lost(core, error));
+            core.terminate(failure);
         } else if core.phase == Phase::Draining {
             self.linger(core, checking);
         } else {

@@ -171,6 +171,9 @@ impl Socket {
     #[cold]
     fn fail_writes(&mut self, core: &mut Core, error: io::Error) {
         sometimes!("a write meets a reset");
+        if core.misses_only_farewell(&error) {
+            return core.terminate(None);
+        }
         (self.broken, self.readable, self.hung_up) = (true, true, true);
         core.record(Some(lost(core, error)));
         core.extras().refusal_reported = true;
@@ -247,6 +250,8 @@ impl Down<Bytes> for Socket {
             Command::FlushBatch => core.release_writes(),
             Command::Relieve => self.relieve(core),
             Command::Probe => self.probe(core),
+            Command::StartTls => core.refuse_tls(),
+            Command::EndInput => self.input_ended = true,
             Command::ShutdownOutput => {
                 core.shut_output();
                 self.flush(core);
@@ -319,8 +324,8 @@ impl Transport for Socket {
 
     #[inline]
     fn has_work(&self, core: &Core) -> bool {
-        let wants_input = core.may_read() || core.phase == Phase::Draining;
-        (self.readable && !self.input_ended && wants_input)
+        let wants_input = || core.wants_input() || core.phase == Phase::Draining;
+        (self.readable && !self.input_ended && wants_input())
             || (self.writable && core.released() > 0)
     }
 
