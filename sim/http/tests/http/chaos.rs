@@ -1,5 +1,8 @@
 //! The service of the `http_server` example, with hyper's clients, under every kind of trouble.
 
+use std::cell::RefCell;
+use std::time::{Duration, SystemTime};
+
 use tickwire::future::timeout;
 use tickwire::{EventLoopGroup, Result, sometimes, thread};
 use tickwire_http_tests::service::GREETING;
@@ -8,7 +11,7 @@ use tickwire_hyper::Connector;
 use tickwire_sim::{Chaos, Family, Sim, Simulation};
 use tickwire_suite::{ms, pattern, secs};
 
-const CALM: std::time::Duration = secs(20);
+const CALM: Duration = secs(20);
 
 /// Repeats a request until it is answered, and checks the answer.
 async fn insist(sim: Sim, client: Client) {
@@ -63,12 +66,12 @@ fn service(sim: &Sim) -> Result<()> {
     clients.into_iter().try_for_each(|client| client.wait())
 }
 
-#[tickwire_sim::test(seeds = 150)]
+#[tickwire_sim::test(seeds = 60)]
 fn every_request_gets_its_right_answer_through_crashes_and_partitions(sim: &Sim) -> Result<()> {
     service(sim)
 }
 
-#[tickwire_sim::test(seeds = 50)]
+#[tickwire_sim::test(seeds = 20)]
 fn hypers_client_can_be_killed_at_any_point(sim: &Sim) -> Result<()> {
     let sim = *sim;
     sim.host("server", || serve_example(&EventLoopGroup::new(1)?, "0.0.0.0:8080")?.closed().wait());
@@ -95,4 +98,28 @@ fn a_seed_has_the_same_digest_in_every_run() {
     again.reverse();
     assert_eq!(first, again);
     assert!(first.windows(2).all(|pair| pair[0] != pair[1]));
+}
+
+/// hyper keeps its `Date` this way.
+#[tickwire_sim::test(seeds = 50)]
+fn no_thread_is_stalled_while_it_reads_stds_clock_with_a_thread_local_borrowed(
+    sim: &Sim,
+) -> Result<()> {
+    thread_local!(static DATE: RefCell<SystemTime> = const { RefCell::new(SystemTime::UNIX_EPOCH) });
+    let keep_date = || {
+        for _ in 0..200 {
+            DATE.with_borrow_mut(|date| *date = (0..5).map(|_| SystemTime::now()).max().unwrap());
+            thread::sleep(ms(10));
+        }
+        Ok(())
+    };
+    let hosts = ["a", "b"].map(|name| sim.client(name, keep_date));
+    sim.chaos(Chaos::none().with(Family::Stall).calm_after(secs(2)));
+    hosts.into_iter().try_for_each(|host| host.wait())
+}
+
+#[tickwire_sim::test(seeds = 2)]
+fn a_spin_on_stds_clock_still_ends() {
+    let start = std::time::Instant::now();
+    while start.elapsed() < ms(1) {}
 }

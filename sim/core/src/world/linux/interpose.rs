@@ -124,7 +124,7 @@ unsafe extern "C" fn clock_gettime(clock: clockid_t, time: *mut timespec) -> c_i
     if !is_ours() {
         return forward!(c"clock_gettime", clock, time);
     }
-    blocking::step_without_unwinding();
+    blocking::step_if_spinning();
     let now = with(|world| world.read_clock(clock));
     // SAFETY: the caller gives a writable `timespec`.
     unsafe { time.write(timespec { tv_sec: (now / SECOND) as _, tv_nsec: (now % SECOND) as _ }) };

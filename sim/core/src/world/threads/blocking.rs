@@ -176,6 +176,23 @@ pub(in crate::world) fn step_without_unwinding() {
     }
 }
 
+/// For a reading of std's clock, which is a step only in a spin. Libraries read it with a
+/// thread-local borrowed, as hyper does for its `Date`, and the next thread would share that.
+#[cfg(interpose)]
+pub(in crate::world) fn step_if_spinning() {
+    const READINGS_OF_A_SPIN: u32 = 1000;
+    let is_spinning = with(|world| {
+        let (steps, (step, readings)) = (world.scheduler.steps, world.scheduler.clock_readings);
+        let readings = if step == steps { READINGS_OF_A_SPIN.min(readings + 1) } else { 0 };
+        let is_spinning = readings == READINGS_OF_A_SPIN;
+        world.scheduler.clock_readings = (steps + u64::from(is_spinning), readings);
+        is_spinning
+    });
+    if is_spinning {
+        step_without_unwinding();
+    }
+}
+
 /// As [`wait_until`], to a reading of the host's clock, for a caller that must not unwind. If it is
 /// killed meanwhile, it calls `on_kill` and is abandoned.
 #[cfg(interpose)]

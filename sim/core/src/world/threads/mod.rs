@@ -91,6 +91,9 @@ pub(crate) struct Scheduler {
     next_review: u64,
     /// The step at which the world was last idle.
     last_idle: u64,
+    /// The step at which std's clock was last read, and how often since a step of another kind.
+    #[cfg(interpose)]
+    clock_readings: (u64, u32),
     /// The step at which chaos means to stall whichever thread runs.
     ambush: Option<u64>,
 }
@@ -114,6 +117,8 @@ impl Scheduler {
             next_check: 0,
             next_review: 0,
             last_idle: 0,
+            #[cfg(interpose)]
+            clock_readings: (0, 0),
             ambush: None,
         }
     }
