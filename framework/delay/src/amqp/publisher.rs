@@ -111,7 +111,6 @@ impl Publisher {
             if !open.declared.contains(&route.needs) {
                 // That takes time, so the route is then worked out afresh.
                 open.declare(shared, names, route.needs).await?;
-                self.last_confirm = Instant::now();
                 continue;
             }
             let Some(mut entry) = self.waiting.pop_front() else { break };

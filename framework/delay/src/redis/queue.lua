@@ -8,6 +8,7 @@
 
 local FORMAT = '1'
 local MAX_ROWS, MAX_ROW_BYTES = 1000, 8 * 1024 * 1024
+local FEW = 32 -- bodies to read at once
 local SEQUENCE = 16 -- digits
 
 local meta, tasks, waiting, leased, claims, dead, graves, memo = unpack(KEYS)
@@ -23,8 +24,10 @@ local clock = call('TIME')
 local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 local part = clock[2] % 1000 -- of the current millisecond, in microseconds
 
+-- In halves, since %d can have only 32 bits, and %f is slow.
 local function text(integer)
-  return format('%.0f', integer)
+  local low = integer % 1e8
+  return integer == low and format('%d', low) or format('%d%08d', (integer - low) / 1e8, low)
 end
 
 -- Rounded up, so that nothing comes early.
@@ -68,7 +71,8 @@ local function reserve(count)
 end
 
 local function sequence_text(sequence)
-  return format('%016.0f', sequence)
+  local low = sequence % 1e8
+  return format('%08d%08d', (sequence - low) / 1e8, low)
 end
 
 local function intact(value)
@@ -170,22 +174,34 @@ local function for_each_lease(name, apply)
   end)
 end
 
+-- This, ack and claim make one command for many tasks: each command costs more than a task does.
 function steps.put(count)
   write()
-  local verdicts, members, size = {}, {}, 0
   local sequence = reserve(count)
-  for i = 1, count do
-    local id, due, body = fields(3)
-    local prefix = sequence_text(sequence + i)
-    if is_full then
-      verdicts[i] = call('HEXISTS', tasks, id) == 1 and 'n' or 'f'
-    elseif call('HSETNX', tasks, id, prefix .. body) == 1 then
-      verdicts[i], members[size + 1], members[size + 2], size = 'y', due_time(due), prefix .. id, size + 2
-    else
-      verdicts[i] = 'n'
+  local is_pending, verdicts, records, members, size = {}, {}, {}, {}, 0
+  for i = 1, count, FEW do
+    local ids = {}
+    for j = i, math.min(i + FEW - 1, count) do ids[j - i + 1] = ARGV[at + 3 * j - 3] end
+    for j, record in ipairs(call('HMGET', tasks, unpack(ids))) do
+      if record then is_pending[ids[j]] = true end
     end
   end
-  if size > 0 then call('ZADD', waiting, unpack(members)) end
+  for i = 1, count do
+    local id = ARGV[at]
+    if is_pending[id] or is_full then
+      verdicts[i] = is_pending[id] and 'n' or 'f'
+    else
+      local prefix = sequence_text(sequence + i)
+      records[size + 1], records[size + 2] = id, prefix .. ARGV[at + 2]
+      members[size + 1], members[size + 2] = text(due_time(ARGV[at + 1])), prefix .. id
+      verdicts[i], is_pending[id], size = 'y', true, size + 2
+    end
+    at = at + 3
+  end
+  if size > 0 then
+    call('HSET', tasks, unpack(records))
+    call('ZADD', waiting, unpack(members))
+  end
   return concat(verdicts)
 end
 
@@ -193,17 +209,25 @@ function steps.ack(count)
   local asked = {}
   for i = 1, count do asked[i] = ARGV[at + 2 * i - 2] end
   local records = call('HMGET', claims, unpack(asked))
-  local verdicts, ids, members, is_acked = {}, {}, {}, {}
+  local verdicts, ids, members, is_acked, size, good, good_holder = {}, {}, {}, {}, 0, '', nil
   for i = 1, count do
-    local id, holder = fields(2)
-    local sequence, expiry, actual = string.match(records[i] or '', '^(%d+) %d+ %d+ (%d+) (%S+)$')
-    if actual == holder and tonumber(expiry) > now and not is_acked[id] then
-      verdicts[i], is_acked[id], ids[#ids + 1], members[#members + 1] = 'y', true, id, sequence .. id
+    local id, holder, record = asked[i], ARGV[at + 2 * i - 1], records[i] or ''
+    -- The tasks of one claim have the same ending, so it is checked once.
+    local ending = sub(record, -#good)
+    if holder ~= good_holder or ending ~= good then
+      local claim = parse_claim(records[i])
+      if is_held(claim, holder) then good, good_holder = ' ' .. text(claim.expiry) .. ' ' .. holder, holder end
+      ending = sub(record, -#good)
+    end
+    if holder == good_holder and ending == good and not is_acked[id] then
+      size = size + 1
+      verdicts[i], is_acked[id], ids[size], members[size] = 'y', true, id, sub(record, 1, SEQUENCE) .. id
     else
       verdicts[i] = 'n'
     end
   end
-  if #ids > 0 then
+  at = at + 2 * count
+  if size > 0 then
     write()
     call('ZREM', leased, unpack(members))
     call('HDEL', claims, unpack(ids))
@@ -263,20 +287,22 @@ function steps.claim(_, step)
   is_drained = #due < 2 * room
   if #due == 0 then return '' end
   write()
-  local ids, leases, records, count = {}, {}, {}, 0
+  local ids, leases, records, count, bodies = {}, {}, {}, 0, nil
   for i = 1, #due / 2 do ids[i] = sub(due[2 * i - 1], SEQUENCE + 1) end
   local earlier = call('HMGET', claims, unpack(ids))
   local expiry = text(after(tonumber(lease)))
   local ending = ' ' .. expiry .. ' ' .. token
   while count < #ids and row_bytes < MAX_ROW_BYTES do
+    if count % FEW == 0 then bodies = call('HMGET', tasks, unpack(ids, count + 1, math.min(count + FEW, #ids))) end
+    local body = sub(intact(bodies[count % FEW + 1]), SEQUENCE + 1)
     count = count + 1
     local id, member, time = ids[count], due[2 * count - 1], due[2 * count]
-    if string.find(time, 'e', 1, true) then time = text(time) end -- a score can come as 1e+12
+    if string.find(time, 'e', 1, true) then time = text(tonumber(time)) end -- a score can come as 1e+12
     local attempts = earlier[count] and parse_claim(earlier[count]).attempts + 1
     leases[2 * count - 1], leases[2 * count] = expiry, member
     records[2 * count - 1] = id
     records[2 * count] = sub(member, 1, SEQUENCE) .. ' ' .. (attempts or '1') .. ' ' .. time .. ending
-    add_row(step, id, time, attempts or 1, body_of(id))
+    add_row(step, id, time, attempts or 1, body)
   end
   call('ZADD', leased, unpack(leases))
   call('HSET', claims, unpack(records))
@@ -313,7 +339,7 @@ function steps.list(_, step)
       local claim = claim_of(id) or { attempts = 0, due = score }
       add_row(step, id, claim.due, claim.attempts, body_of(id))
     end
-    cursor = text(score) .. ' ' .. sub(member, 1, SEQUENCE)
+    cursor = text(tonumber(score)) .. ' ' .. sub(member, 1, SEQUENCE)
     if row_bytes >= MAX_ROW_BYTES then break end
   end
   return first + row_count < call('ZCARD', key) and cursor or ''
