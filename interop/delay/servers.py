@@ -1,4 +1,7 @@
-"""Throw-away Redis and RabbitMQ servers on loopback, which can be killed and started again on their data."""
+"""Throw-away Redis and RabbitMQ servers on loopback, which can be killed and started again on their data.
+
+As a program, `servers.py redis|rabbitmq` prints the URL of one, and keeps it until its input ends.
+"""
 
 import atexit
 import contextlib
@@ -6,6 +9,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -141,3 +145,9 @@ class RabbitMQ(Server):
 
     def _command(self) -> tuple[list[str], dict[str, str]]:
         return [str(RABBITMQ_BIN / "rabbitmq-server")], self._environment
+
+
+if __name__ == "__main__":
+    with Redis() if sys.argv[1:] == ["redis"] else RabbitMQ() as server:
+        print(server.url, flush=True)
+        sys.stdin.read()

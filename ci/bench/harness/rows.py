@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from .brokers import OnServer
 from .probes import KV_SERVER, BesideZooKeeper, Calls, Entry, IdleMemory, InProcess, Probe, Simulation, Throughput
 from .programs import ApacheCodec, Binary, Curator, Example, Java, Volo
 
@@ -23,7 +24,7 @@ class Row:
     title: str
     # What the figure counts each second; or "ns" for the time of one unit, "ms" for the whole run's, "B" for bytes.
     unit: str
-    probe: Probe
+    probe: Probe | OnServer
     entries: tuple[Entry, ...]
     targets: tuple[Target, ...]
     rounds: int
@@ -120,6 +121,13 @@ def _discovery(workload: str, title: str, members: int) -> Row:
     return Row(name, "discovery", title.format(members), "ms", BesideZooKeeper(), entries, targets, 5, 0.5)
 
 
+def _on_server(server: str, workload: str, title: str, count: int) -> Row:
+    program = Binary("brokers", "brokers")
+    entries = tuple(Entry(name, program, (name, workload, str(count))) for name in (OURS, "plain"))
+    targets = (Target(1, ("plain",)),)
+    return Row(f"{server}-{workload}", "brokers", title, "tasks", OnServer(server), entries, targets, 5, seconds=0)
+
+
 # Name, title, unit, units in one run, and the target ratios in release and in debug.
 _SIMULATIONS = (
     ("pingpong", "8 clients, 20,000 round trips each", "trips", 160_000, 3, 2),
@@ -196,4 +204,8 @@ ROWS = (
     *(_thrift_codec(protocol, decode_only=only) for only in (False, True) for protocol in ("binary", "compact")),
     *(_discovery("subscribe", "A first list of {:,} members", members) for members in (1_000, 10_000)),
     *(_discovery("join", "One more joins {:,} members", members) for members in (1_000, 10_000)),
+    _on_server("redis", "put", "Puts of 100 B on Redis, 100 in flight", 20_000),
+    _on_server("redis", "take", "Claims of 100 on Redis, and their acks", 20_000),
+    _on_server("rabbitmq", "put", "Puts of 100 B on RabbitMQ, 100 in flight", 5_000),
+    _on_server("rabbitmq", "take", "Claims of 100 on RabbitMQ, and their acks", 5_000),
 )
