@@ -178,7 +178,8 @@ fn a_client_names_what_is_wrong_with_a_reply() -> Result<()> {
     for (answer, why) in cases {
         let reply = lab(single(), listener.address())?.run(1, 0).start();
         let peer = listener.accept()?;
-        peer.send(answer(raw::receive(&peer)?.seqid))?;
+        // The client may reset the connection before it has all of this.
+        let _ = peer.send(answer(raw::receive(&peer)?.seqid));
         drop(peer);
         says(reply.wait().unwrap_err(), why);
     }
