@@ -176,6 +176,7 @@ impl Sim {
     /// A number from `range`, for the test's own workload. Make its start the simplest case.
     #[track_caller]
     pub fn random(&self, range: Range<u64>) -> u64 {
+        self.count_draw();
         self.ask(|world| match range.is_empty() {
             true => Err(format!("cannot draw a number from the empty range {range:?}")),
             false => {
@@ -187,6 +188,7 @@ impl Sim {
     /// True with the given probability, for the test's own workload.
     #[track_caller]
     pub fn chance(&self, probability: f64) -> bool {
+        self.count_draw();
         self.ask(|world| Ok(world.choices.chance(Class::Workload, Odds::new(probability)?)))
     }
 
@@ -223,6 +225,16 @@ impl Sim {
             Some(Err(message)) => panic!("{message}"),
             None => panic!("a `Sim` can be used only during its run, and by simulated threads"),
         }
+    }
+
+    /// A loop that draws until it likes the answer never ends on a shrunk record's zeros.
+    #[track_caller]
+    fn count_draw(&self) {
+        self.change(|world| {
+            world.scheduler.steps += 1;
+            world.check_step_limit();
+            Ok(())
+        });
     }
 
     /// Changes the world, unless the caller has been killed. The change itself may kill it.

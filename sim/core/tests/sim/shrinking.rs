@@ -90,6 +90,15 @@ fn the_workload_comes_down_to_the_least_that_fails() {
 }
 
 #[test]
+fn a_shrunk_run_draws_nothing_impossible_and_does_not_wait_for_ever_for_a_draw() {
+    let (_, shrunk) = shrunk(&patient(|sim| {
+        let other = std::iter::repeat_with(|| sim.random(0..1000)).find(|other| *other != 0);
+        panic!("{:?}", [other, Some(sim.chance(1.0).into())]);
+    }));
+    assert!(shrunk.message.ends_with("[Some(1), Some(1)]"), "{shrunk}");
+}
+
+#[test]
 fn an_outage_comes_down_to_a_round_length() {
     let (_, shrunk) = shrunk(&patient(|sim| {
         service(sim, Chaos::none().on(Family::Pause, ["server"]))?;

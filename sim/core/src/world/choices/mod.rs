@@ -161,7 +161,12 @@ impl Choices {
 
     #[inline(always)]
     pub(crate) fn chance(&mut self, class: Class, odds: Odds) -> bool {
-        odds != Odds::NEVER && self.draw(class, 1, |dice| dice.chance(odds).into()) == 1
+        match odds {
+            // A certainty is no decision, or a record could make the impossible happen.
+            Odds::NEVER => false,
+            Odds::ALWAYS => true,
+            _ => self.draw(class, 1, |dice| dice.chance(odds).into()) == 1,
+        }
     }
 
     /// One of `options`, of which the first is the dullest.

@@ -84,7 +84,7 @@ pub(crate) struct Scheduler {
     spawned: u32,
     strategy: Strategy,
     /// Calls to the platform so far.
-    pub(super) steps: u64,
+    pub(crate) steps: u64,
     pub(super) watch: watch::Watch,
     /// The step at which the running thread next leaves the fast path.
     next_check: u64,

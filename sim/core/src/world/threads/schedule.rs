@@ -136,12 +136,17 @@ impl World {
         spinning
     }
 
-    fn review(&mut self) -> bool {
-        let (steps, limit) = (self.scheduler.steps, self.limits.steps);
-        self.scheduler.next_review = steps + REVIEW_STEPS;
-        if steps > limit {
+    pub(crate) fn check_step_limit(&mut self) {
+        let limit = self.limits.steps;
+        if self.scheduler.steps > limit {
             self.fail(Cause::StepLimit, format!("still running after {limit} steps (step_limit)"));
         }
+    }
+
+    fn review(&mut self) -> bool {
+        let steps = self.scheduler.steps;
+        self.scheduler.next_review = steps + REVIEW_STEPS;
+        self.check_step_limit();
         let Some(excess) = (steps - self.scheduler.last_idle).checked_sub(FREE_STEPS) else {
             return false;
         };
