@@ -164,7 +164,7 @@ class BesideZooKeeper:
         with start(script, cores()[1]) as server:
             try:
                 with InProcess().ready(replace(entry, args=(*entry.args, server.read_line().strip()))) as run_round:
-                    run_round(8)
+                    run_round(4)
                     yield run_round
             finally:
                 # A kill would leave the script's servers running.

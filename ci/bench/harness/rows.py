@@ -118,7 +118,7 @@ def _discovery(workload: str, title: str, members: int) -> Row:
         Entry("curator", Curator("Subscriber"), (workload, str(members))),
     )
     name, targets = f"{workload}-{members // 1000}k", (Target(1, ("curator",)),)
-    return Row(name, "discovery", title.format(members), "ms", BesideZooKeeper(), entries, targets, 5, 0.5)
+    return Row(name, "discovery", title.format(members), "ms", BesideZooKeeper(), entries, targets, 5, 0.3)
 
 
 def _on_server(server: str, workload: str, title: str, count: int) -> Row:

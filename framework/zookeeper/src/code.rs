@@ -54,7 +54,7 @@ impl Code {
     pub(crate) const UNIMPLEMENTED: Self = Self::Other(-6);
     pub(crate) const BAD_ARGUMENTS: Self = Self::Other(-8);
     pub(crate) const INVALID_ACL: Self = Self::Other(-114);
-    const SESSION_MOVED: Self = Self::Other(-118);
+    pub(crate) const SESSION_MOVED: Self = Self::Other(-118);
     const QUOTA_EXCEEDED: Self = Self::Other(-125);
     const THROTTLED: Self = Self::Other(-127);
 

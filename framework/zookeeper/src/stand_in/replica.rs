@@ -70,8 +70,17 @@ impl Replica {
         }
     }
 
-    pub(super) fn commit(&mut self, change: Change) -> Result<Bytes, Code> {
-        let outcome = self.ensemble.ledger.with(|ledger| ledger.commit(change));
+    /// Commits a change that has come on the connection `via`. A node's is refused if its session
+    /// has moved meanwhile, as it can while this server stalls in the middle of the request.
+    pub(super) fn commit(&mut self, via: ChannelId, change: Change) -> Result<Bytes, Code> {
+        let outcome = self.ensemble.ledger.with(|ledger| match &change {
+            Change::Create { by, .. } | Change::Delete { by, .. } | Change::SetData { by, .. }
+                if !ledger.touch(by.session, (self.index, via)) =>
+            {
+                Err(Code::SESSION_MOVED)
+            }
+            _ => ledger.commit(change),
+        });
         self.catch_up();
         self.signal();
         outcome

@@ -3,7 +3,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use tickwire::bytes::Bytes;
-use tickwire::{Channel, Result, buggify, random, time};
+use tickwire::{Channel, ChannelId, Result, buggify, random, time};
 
 use super::ledger::Seat;
 use super::replica::{Guest, Replica};
@@ -29,7 +29,7 @@ impl Replica {
         }
         let (session, password) = match greeting.session {
             Some(session) => (session, greeting.password),
-            None => self.open_session(greeting.timeout_millis),
+            None => self.open_session(channel.id(), greeting.timeout_millis),
         };
         let holder = (self.index, channel.id());
         let timeout = self.ensemble.ledger.with(|ledger| {
@@ -66,7 +66,8 @@ impl Replica {
         let outcome = match request {
             Request::Create { path, data, acl, mode } => {
                 let by = guest.author();
-                let outcome = self.commit(Change::Create { by, path, data, acl, mode });
+                let outcome =
+                    self.commit(channel.id(), Change::Create { by, path, data, acl, mode });
                 if buggify!("ZooKeeper's reply to a create is lost") {
                     return Ok(Verdict::HangUp);
                 }
@@ -74,11 +75,11 @@ impl Replica {
             }
             Request::Delete { path, version } => {
                 let by = guest.author();
-                self.commit(Change::Delete { by, path, version })
+                self.commit(channel.id(), Change::Delete { by, path, version })
             }
             Request::SetData { path, data, version } => {
                 let by = guest.author();
-                self.commit(Change::SetData { by, path, data, version })
+                self.commit(channel.id(), Change::SetData { by, path, data, version })
             }
             Request::Sync { path } => {
                 self.catch_up();
@@ -87,7 +88,7 @@ impl Replica {
             Request::Close {} => {
                 is_last = true;
                 self.guests.remove(&channel.id());
-                self.commit(Change::Close(session))
+                self.commit(channel.id(), Change::Close(session))
             }
             request => {
                 let outcome = guest.answer(request, &self.tree);
@@ -101,7 +102,7 @@ impl Replica {
         Ok(if is_last { Verdict::HangUp } else { Verdict::Stay })
     }
 
-    fn open_session(&mut self, asked_millis: i32) -> (SessionId, Bytes) {
+    fn open_session(&mut self, via: ChannelId, asked_millis: i32) -> (SessionId, Bytes) {
         let (asked, granted) =
             (asked_millis.max(0).unsigned_abs(), &self.ensemble.session_timeouts);
         let timeout = Duration::from_millis(asked.into()).clamp(*granted.start(), *granted.end());
@@ -109,7 +110,8 @@ impl Replica {
         random::fill(&mut password);
         let (session, password) =
             (self.ensemble.ledger.with(|it| it.next_session()), password.into());
-        let _ = self.commit(Change::Open { session, password: Bytes::clone(&password), timeout });
+        let _ =
+            self.commit(via, Change::Open { session, password: Bytes::clone(&password), timeout });
         (session, password)
     }
 }

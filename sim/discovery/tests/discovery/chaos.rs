@@ -45,9 +45,11 @@ fn assert_none_shows_twice(sim: &Sim, ensemble: &Ensemble) {
 fn once_things_are_calm_every_view_is_the_live_servers(sim: &Sim) -> Result<()> {
     let (ensemble, hosts) = (world::ensemble(sim)?, SERVERS.map(|(host, _)| host));
     for (host, format) in SERVERS {
-        // A shutdown under chaos can run out of time, which is no fault of discovery's.
+        // A signal can come while it starts, and a shutdown under chaos can run out of time.
         sim.host(host, move || match world::serve(format) {
-            Err(error) if error.kind() == ErrorKind::TimedOut => Ok(()),
+            Err(error) if matches!(error.kind(), ErrorKind::Shutdown | ErrorKind::TimedOut) => {
+                Ok(())
+            }
             outcome => outcome,
         });
     }
