@@ -3,10 +3,12 @@
 use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use tickwire::bytes::Buf;
 use tickwire::fs::{self, File, TryLockError};
-use tickwire::{Error, ErrorKind, Result, random};
+use tickwire::time::Instant;
+use tickwire::{Error, ErrorKind, Result, random, thread};
 
 use super::record::checksum;
 
@@ -17,6 +19,9 @@ const MANIFEST_LEN: usize = 36;
 
 /// The sequence number of a store's first record.
 const FIRST_SEQUENCE: u64 = 1;
+
+/// A process that has just been killed keeps its lock until its memory has been freed.
+const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 
 /// A directory that this process has locked.
 pub(super) struct Directory {
@@ -43,13 +48,7 @@ impl Directory {
             check_no_tasks(path)?;
         }
         let file = File::options().read(true).write(true).create(true).open(manifest_path)?;
-        file.try_lock().map_err(|error| match error {
-            TryLockError::Error(error) => error.into(),
-            TryLockError::WouldBlock => Error::new(
-                ErrorKind::Io(io::ErrorKind::ResourceBusy),
-                "it is locked: one process at a time can have a directory open",
-            ),
-        })?;
+        lock(&file)?;
         let mut bytes = vec![0; file.metadata()?.len().min(512) as usize];
         file.read_exact_at(&mut bytes, 0)?;
         let path = path.to_owned();
@@ -100,6 +99,13 @@ impl Directory {
     }
 }
 
+/// Closing would not do while a child process that is being started has a copy of the descriptor.
+impl Drop for Directory {
+    fn drop(&mut self) {
+        let _ = self.file.unlock();
+    }
+}
+
 impl Manifest {
     fn encode(&self) -> Vec<u8> {
         let mut bytes = MAGIC.to_vec();
@@ -145,6 +151,23 @@ pub(super) fn segment_name(first: u64) -> String {
 
 pub(super) fn is_blank(bytes: &[u8]) -> bool {
     bytes.iter().all(|byte| *byte == 0)
+}
+
+fn lock(file: &File) -> Result<()> {
+    let deadline = Instant::now() + LOCK_PATIENCE;
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(()),
+            Err(TryLockError::Error(error)) => return Err(error.into()),
+            Err(TryLockError::WouldBlock) if Instant::now() < deadline => {
+                thread::sleep(LOCK_PATIENCE / 50)
+            }
+            Err(TryLockError::WouldBlock) => {
+                let message = "it is locked: one process at a time can have a directory open";
+                return Err(Error::new(ErrorKind::Io(io::ErrorKind::ResourceBusy), message));
+            }
+        }
+    }
 }
 
 fn segment_path(directory: &Path, first: u64) -> PathBuf {

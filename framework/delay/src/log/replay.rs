@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use hashbrown::HashTable;
 use slab::Slab;
-use tickwire::Result;
+use tickwire::{Result, sometimes};
 
 use super::directory::damaged;
 use super::index::{Index, Keys, Slot, Tasks};
@@ -35,7 +35,11 @@ impl Replay {
             Record::Synced => {}
             Record::Task(task) => {
                 let number = task.standing.number;
-                self.remove(number);
+                let replaced = self.remove(number);
+                sometimes!(
+                    replaced && task.reason.is_none(),
+                    "recovery finds a compaction half done"
+                );
                 let queue = self.queue(task.queue);
                 let slot = Slot::new(self.keys.of(task.id), &task, place);
                 let slot = self.queues[queue as usize].insert(slot) as u32;
@@ -48,7 +52,7 @@ impl Replay {
                     self.queues[entry.queue as usize][entry.slot as usize].update(standing);
                 }
             }
-            Record::Remove(number) => self.remove(number),
+            Record::Remove(number) => _ = self.remove(number),
         }
     }
 
@@ -78,11 +82,12 @@ impl Replay {
         })
     }
 
-    fn remove(&mut self, number: u64) {
-        if let Ok(found) = self.by_number.find_entry(spread(number), |it| it.number == number) {
-            let (entry, _) = found.remove();
-            self.queues[entry.queue as usize].remove(entry.slot as usize);
-        }
+    /// False if there is no such task.
+    fn remove(&mut self, number: u64) -> bool {
+        let found = self.by_number.find_entry(spread(number), |it| it.number == number);
+        let Ok((entry, _)) = found.map(|found| found.remove()) else { return false };
+        self.queues[entry.queue as usize].remove(entry.slot as usize);
+        true
     }
 }
 
