@@ -129,7 +129,34 @@ class Volo:
         return [str(_outputs(BENCH, False) / self.name)]
 
 
-Program = Volo | Example | Binary | Java | ApacheCodec | Curator
+@dataclass(frozen=True)
+class Command:
+    """A command of the main workspace, as `cargo install` builds it."""
+
+    package: str
+    name: str
+
+    def build(self) -> None:
+        _cargo(ROOT, False, "--package", self.package, "--bin", self.name)
+
+    def command(self) -> list[str]:
+        return [str(_outputs(ROOT, False) / self.name)]
+
+
+@dataclass(frozen=True)
+class Debian:
+    """A program from the Debian package of the same name."""
+
+    name: str
+
+    def build(self) -> None:
+        _install([] if shutil.which(self.name) else [self.name])
+
+    def command(self) -> list[str]:
+        return [self.name]
+
+
+Program = Volo | Example | Binary | Java | ApacheCodec | Curator | Command | Debian
 
 
 def build(programs: Iterable[Program]) -> None:

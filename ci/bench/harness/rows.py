@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from .brokers import OnServer
+from .durable import DurablePuts
 from .probes import KV_SERVER, BesideZooKeeper, Calls, Entry, IdleMemory, InProcess, Probe, Simulation, Throughput
-from .programs import ApacheCodec, Binary, Curator, Example, Java, Volo
+from .programs import ApacheCodec, Binary, Command, Curator, Debian, Example, Java, Program, Volo
 
 OURS = "tickwire"
 
@@ -24,7 +25,7 @@ class Row:
     title: str
     # What the figure counts each second; or "ns" for the time of one unit, "ms" for the whole run's, "B" for bytes.
     unit: str
-    probe: Probe | OnServer
+    probe: Probe | OnServer | DurablePuts
     entries: tuple[Entry, ...]
     targets: tuple[Target, ...]
     rounds: int
@@ -128,6 +129,12 @@ def _on_server(server: str, workload: str, title: str, count: int) -> Row:
     return Row(f"{server}-{workload}", "brokers", title, "tasks", OnServer(server), entries, targets, 5, seconds=0)
 
 
+def _durable(name: str, through: str, ours: Program) -> Row:
+    title = f"200,000 durable puts of 100 B, 100 in flight, through the {through}"
+    entries = (Entry(OURS, ours, ()), Entry("redis", Debian("redis-server"), ()))
+    return Row(name, "durable", title, "puts", DurablePuts(200_000), entries, (Target(2, ("redis",)),), 5, seconds=0)
+
+
 # Name, title, unit, units in one run, and the target ratios in release and in debug.
 _SIMULATIONS = (
     ("pingpong", "8 clients, 20,000 round trips each", "trips", 160_000, 3, 2),
@@ -208,4 +215,6 @@ ROWS = (
     _on_server("redis", "take", "Claims of 100 on Redis, and their acks", 20_000),
     _on_server("rabbitmq", "put", "Puts of 100 B on RabbitMQ, 100 in flight", 5_000),
     _on_server("rabbitmq", "take", "Claims of 100 on RabbitMQ, and their acks", 5_000),
+    _durable("put", "library", Binary("durable", "durable-put")),
+    _durable("put-command", "command", Command("tickwire-delay-cli", "tickwire-delay")),
 )

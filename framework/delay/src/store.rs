@@ -127,7 +127,9 @@ fn scheme(location: &str) -> Option<String> {
     let (scheme, rest) = location.split_once(':')?;
     let scheme = scheme.to_ascii_lowercase();
     let is_known = matches!(scheme.as_str(), "redis" | "rediss" | "amqp" | "amqps");
-    (is_known || rest.starts_with("//")).then_some(scheme)
+    let is_address = !location.contains('/')
+        && location.rsplit(':').next().is_some_and(|port| port.parse::<u16>().is_ok());
+    (is_known || is_address || rest.starts_with("//")).then_some(scheme)
 }
 
 impl fmt::Debug for Store {

@@ -73,7 +73,9 @@ fn a_damaged_log_is_refused() {
 fn a_mistyped_store_is_not_taken_for_an_empty_one() {
     let rig = Rig::new();
     assert!(rig.run("stats").error().starts_with("there is no store in "));
-    for location in ["", "http://localhost/tasks", "redis:/localhost", "AMQP:localhost"] {
+    for location in
+        ["", "http://localhost/tasks", "redis:/localhost", "AMQP:localhost", "localhost:6379"]
+    {
         let arguments = ["--store", location, "put", "--queue", "q"];
         finish(bare().current_dir(rig.scratch.path()).args(arguments), b"").error();
     }

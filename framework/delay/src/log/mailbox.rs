@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tickwire::sync::{Condvar, Mutex};
 use tickwire::time::Instant;
-use tickwire::{Completer, Error, ErrorKind, Result};
+use tickwire::{Completer, Error, ErrorKind, Result, buggify};
 
 use super::ledger::Ledger;
 use crate::backend::{Claimed, QueueName};
@@ -134,7 +134,8 @@ impl Mailbox {
             }
         }
         let State { requests, bytes: queued, closed, .. } = &mut *state;
-        for (request, bytes) in requests.drain(..requests.len().min(MAX_TAKEN)) {
+        let most = if buggify!("the log takes one request at a time") { 1 } else { MAX_TAKEN };
+        for (request, bytes) in requests.drain(..requests.len().min(most)) {
             *queued -= bytes;
             taken.push(request);
         }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use tickwire::bytes::Bytes;
 use tickwire::fs::{self, File};
-use tickwire::{Error, Result, sometimes};
+use tickwire::{Error, Result, buggify, sometimes};
 
 use super::LogOptions;
 use super::directory::{Directory, Manifest, damaged, segment_name};
@@ -142,7 +142,7 @@ impl Log {
     /// as live until it is [forgotten](Self::forget).
     pub(super) fn append(&mut self, record: &Record<'_>, reserve: Reserve) -> Result<Place> {
         self.check()?;
-        if self.buffer.len() >= MAX_BUFFERED {
+        if self.buffer.len() >= MAX_BUFFERED || buggify!("the log writes part of a batch") {
             self.write()?;
         }
         self.make_room(record.len(), reserve)?;
@@ -309,8 +309,9 @@ impl Log {
     }
 
     fn push_proof(&mut self) {
-        // After recovery there may be no room, but then nothing needs the proof to be there.
-        if std::mem::take(&mut self.tail.owes_proof) && self.room() >= SYNCED_LEN as u64 {
+        // Only after recovery can room be lacking, and no task depends on the proof.
+        let end = self.end() + SYNCED_LEN as u64;
+        if std::mem::take(&mut self.tail.owes_proof) && self.tail.fill(end, 0).is_ok() {
             self.push(&Record::Synced);
         }
     }

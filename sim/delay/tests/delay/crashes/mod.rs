@@ -53,7 +53,7 @@ fn story(sim: Sim) -> Result<()> {
         // These strike just after a write or a sync, where the ones below strike at drawn times.
         let families = [Family::FullDisk, Family::DiskError, Family::Descriptors, Family::Stall];
         let chaos = families.into_iter().fold(Chaos::none(), |chaos, it| chaos.on(it, [HOST]));
-        sim.chaos(chaos.crash([HOST]).longest_outage(ms(200)));
+        sim.chaos(chaos.with(Family::RarePaths).crash([HOST]).longest_outage(ms(200)));
     }
     for _ in 0..sim.random(1..12) {
         let longest = if sim.chance(0.5) { 600 } else { 60 };
