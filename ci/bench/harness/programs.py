@@ -172,10 +172,7 @@ def _install_java() -> None:
 
 
 def _install(missing: list[str]) -> None:
-    if missing:
-        apt = ["apt-get"] if os.geteuid() == 0 else ["sudo", "apt-get"]
-        subprocess.run([*apt, "update"], check=True, stdout=sys.stderr)
-        subprocess.run([*apt, "install", "--yes", "--no-install-recommends", *missing], check=True, stdout=sys.stderr)
+    subprocess.run([ROOT / "ci" / "install", *missing], check=True, stdout=sys.stderr)
 
 
 def _cargo(workspace: Path, debug: bool, *args: str) -> None:

@@ -5,3 +5,5 @@
 
 pub mod conformance;
 pub mod image;
+#[cfg(doctest)]
+mod manual;

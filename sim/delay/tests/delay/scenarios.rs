@@ -80,8 +80,14 @@ fn dispatch_through_an_outage(
     }
     let process = move || main(runs.next(), &scratch.path);
     let start = |is_restart| match timeline.sim() {
-        Some(sim) if is_restart => Ok(sim.restart(host)).map(|()| None),
-        Some(sim) => Ok(sim.host(host, process.clone())).map(|()| None),
+        Some(sim) => {
+            if is_restart {
+                sim.restart(host)
+            } else {
+                sim.host(host, process.clone())
+            }
+            Ok(None)
+        }
         None => thread::Builder::new().spawn(process.clone()).map(Some),
     };
     let finish = |process: Option<thread::JoinHandle<Result<()>>>| {
