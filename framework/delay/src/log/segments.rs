@@ -2,6 +2,7 @@
 //!
 //! A failure to find room refuses one record and harms nothing. Any other failure to write or sync
 //! leaves the disk in doubt, so the log stops for good, and only recovery can make it safe again.
+//! A stopped log touches no file: the manifest may by then vouch for a segment that it thinks open.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -186,6 +187,7 @@ impl Log {
     /// Records the last sync now, where the next batch would. Until then, damage to the last batch
     /// cannot be told from a torn write.
     pub(super) fn prove(&mut self) -> Result<()> {
+        self.check()?;
         self.push_proof();
         self.write()
     }
@@ -245,6 +247,7 @@ impl Log {
 
     /// Ends the newest segment, which has a record, and begins one with `room` bytes to spare.
     pub(super) fn rotate(&mut self, room: u64) -> Result<()> {
+        self.check()?;
         let first = self.tail.next_sequence;
         let path = self.directory.segment(first);
         let file =
