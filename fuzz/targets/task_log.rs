@@ -27,7 +27,8 @@ enum Step {
 }
 
 fn take(image: &mut Image, step: Step) {
-    let standing = |number: u8, due, attempts| Standing { number: (number % 16).into(), due, attempts };
+    let standing =
+        |number: u8, due, attempts| Standing { number: (number % 16).into(), due, attempts };
     let names: Vec<_> = image.files.keys().cloned().collect();
     let name = |file: u8| names[usize::from(file) % names.len()].clone();
     match step {
