@@ -85,6 +85,10 @@ impl Pem {
     }
 }
 
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/tls.md")]
+mod manual {}
+
 fn authority(name: &str) -> CertificateParams {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, name);
@@ -92,6 +96,7 @@ fn authority(name: &str) -> CertificateParams {
     params
 }
 
+/// `ring` is many times faster with P-256 than with P-384.
 fn key() -> KeyPair {
-    KeyPair::generate().unwrap()
+    KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256).unwrap()
 }

@@ -3,7 +3,8 @@
 use std::sync::{Arc, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, SystemTime};
 
-use rustls::crypto::{CryptoProvider, ring};
+use rustls::crypto::CryptoProvider;
+use rustls::crypto::ring::{self, kx_group};
 use rustls::pki_types::{ServerName, UnixTime};
 use rustls::time_provider::TimeProvider;
 
@@ -74,7 +75,9 @@ impl<Config> Settings<Config> {
 /// `ring` builds in seconds, with only a C compiler. `from_rustls` takes any other provider.
 #[allow(deprecated, reason = "rustls prefers a provider with post-quantum key exchange")]
 pub(super) fn provider() -> Arc<CryptoProvider> {
-    Arc::new(ring::default_provider())
+    // rustls puts P-384 first, whose arithmetic in `ring` would be most of a handshake's cost.
+    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+    Arc::new(CryptoProvider { kx_groups, ..ring::default_provider() })
 }
 
 /// Certificates are checked against the platform's date, which a simulation sets.

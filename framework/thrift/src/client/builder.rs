@@ -36,6 +36,8 @@ pub(super) struct Settings {
     pub(super) options: SocketOptions,
     pub(super) hooks: Vec<Box<dyn ClientHook>>,
     pub(super) login: Option<Box<MakeLogin>>,
+    #[cfg(feature = "tls")]
+    pub(super) tls: Option<tickwire::tls::ClientTls>,
 }
 
 type MakeLogin = dyn Fn(Client) -> Result<Login> + Send + Sync;
@@ -55,6 +57,8 @@ impl ClientBuilder {
             options: SocketOptions::default(),
             hooks: Vec::new(),
             login: None,
+            #[cfg(feature = "tls")]
+            tls: None,
         };
         Self { settings, group: None, set_aside: None }
     }
@@ -134,6 +138,14 @@ impl ClientBuilder {
     /// The options of the sockets.
     pub fn options(self, options: SocketOptions) -> Self {
         self.set(|settings| settings.options = options)
+    }
+
+    /// Speaks TLS. The handshake is part of the connect, so a call that meets a bad certificate
+    /// has not run. Servers that a source lists by IP address usually need a
+    /// [`server_name`](tickwire::tls::ClientTlsBuilder::server_name).
+    #[cfg(feature = "tls")]
+    pub fn tls(self, tls: &tickwire::tls::ClientTls) -> Self {
+        self.set(|settings| settings.tls = Some(tls.clone()))
     }
 
     /// Adds a hook around each call.

@@ -114,6 +114,11 @@ impl Pool {
             .options(settings.options.clone())
             .connect_timeout(settings.connect_timeout);
         Ok(client.connect_with(group.next(), &self.address, move |stream| {
+            #[cfg(feature = "tls")]
+            let stream = match &pool.settings.tls {
+                Some(tls) => stream.tls(tls),
+                None => stream,
+            };
             stream.codec(Messages::new(encoding)).handler(Link::new(pool, login))
         }))
     }

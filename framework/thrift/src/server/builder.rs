@@ -32,6 +32,8 @@ pub struct ServerBuilder {
     shutdown_timeout: Duration,
     options: SocketOptions,
     channel_limits: ChannelLimits,
+    #[cfg(feature = "tls")]
+    tls: Option<tickwire::tls::ServerTls>,
 }
 
 impl ServerBuilder {
@@ -54,6 +56,8 @@ impl ServerBuilder {
             shutdown_timeout: Duration::from_secs(15),
             options: SocketOptions { keep_alive: Some(keep_alive), ..SocketOptions::default() },
             channel_limits: ChannelLimits::default(),
+            #[cfg(feature = "tls")]
+            tls: None,
         }
     }
 
@@ -147,6 +151,13 @@ impl ServerBuilder {
         Self { channel_limits, ..self }
     }
 
+    /// Serves TLS alone. A client's certificate is in the [`Session`](tickwire::tls::Session) that
+    /// [`Request::attribute`](crate::Request::attribute) gives.
+    #[cfg(feature = "tls")]
+    pub fn tls(self, tls: &tickwire::tls::ServerTls) -> Self {
+        Self { tls: Some(tls.clone()), ..self }
+    }
+
     /// Starts the threads and listens. It blocks until then, so it fails on an event loop.
     pub fn bind(self, address: impl Into<Address>) -> Result<Server> {
         let Self { encoding, concurrent_calls, max_calls, max_connections, idle_timeout, .. } =
@@ -171,6 +182,10 @@ impl ServerBuilder {
         let shared = dispatcher.clone();
         let listener = groups.listener().options(self.options).limits(self.channel_limits);
         let listener = listener.max_connections(max_connections).pipeline(move |mut stream| {
+            #[cfg(feature = "tls")]
+            if let Some(tls) = &self.tls {
+                stream = stream.tls(tls);
+            }
             if let Some(timeout) = idle_timeout {
                 stream = stream.handler(Idle::new().all(timeout));
             }

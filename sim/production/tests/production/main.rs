@@ -9,6 +9,7 @@ mod records;
 mod rig;
 mod start_tls;
 mod streams;
+mod thrift;
 
 /// Most connections are plain, since 9,000 handshakes alone would take longer than this test may.
 #[test]

@@ -39,7 +39,7 @@ impl Crowd {
         let crowd = Arc::new(Self {
             plan,
             returning: tls(&doors)?,
-            hello: stallers::client_hello()?,
+            hello: stallers::client_hello(&tls(&doors)?),
             channels: ChannelGroup::new(group.next()),
             doors,
             group,

@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use tickwire::bytes::Bytes;
-use tickwire::tls::rustls::{ClientConfig, ClientConnection, RootCertStore};
-use tickwire::{Context, Error, Handler, Result, UserEvent, random};
+use tickwire::testing::TestChannel;
+use tickwire::tls::ClientTls;
+use tickwire::{Context, Error, Handler, Pipeline, Result, UserEvent, random};
 
 use crate::tally::{Count, Tally};
 use crate::{PATIENCE, Plan};
@@ -17,15 +18,9 @@ pub(crate) struct Staller {
     dismissed: bool,
 }
 
-#[allow(deprecated, reason = "rustls prefers another provider to ring")]
-pub(crate) fn client_hello() -> Result<Vec<u8>> {
-    let config = ClientConfig::builder()
-        .with_root_certificates(RootCertStore::empty())
-        .with_no_client_auth();
-    let name = std::net::Ipv4Addr::LOCALHOST.into();
-    let mut hello = Vec::new();
-    ClientConnection::new(Arc::new(config), name).map_err(Error::other)?.write_tls(&mut hello)?;
-    Ok(hello)
+/// What a real client says first.
+pub(crate) fn client_hello(tls: &ClientTls) -> Vec<u8> {
+    TestChannel::new(|p: Pipeline| p.tls(tls)).take_sent().concat()
 }
 
 impl Staller {
