@@ -9,6 +9,8 @@ use hyper::body::Body;
 use hyper_util::client::legacy;
 use tickwire::net::Address;
 use tickwire::stream::Stream;
+#[cfg(feature = "tls")]
+use tickwire::tls::ClientTls;
 use tickwire::{ClientBuilder, Error, ErrorKind, EventLoopGroup, Result};
 
 use crate::{Executor, Io, SILENCE_TIMEOUT, Timer};
@@ -48,6 +50,8 @@ pub struct Connector {
     executor: Executor,
     address: Option<Address>,
     silence_timeout: Option<Duration>,
+    #[cfg(feature = "tls")]
+    tls: Option<ClientTls>,
 }
 
 impl Connector {
@@ -58,6 +62,8 @@ impl Connector {
             executor: Executor::new(group),
             address: None,
             silence_timeout: Some(SILENCE_TIMEOUT),
+            #[cfg(feature = "tls")]
+            tls: None,
         }
     }
 
@@ -66,7 +72,14 @@ impl Connector {
         Self { client: change(self.client), ..self }
     }
 
-    /// Connects to `address`, such as a Unix socket, whatever host a request names.
+    /// Allows `https`. It speaks HTTP/2 if `tls` offers `h2` and the server agrees.
+    #[cfg(feature = "tls")]
+    pub fn tls(self, tls: ClientTls) -> Self {
+        Self { tls: Some(tls), ..self }
+    }
+
+    /// Connects to `address`, such as a Unix socket, whatever host a request names. TLS then
+    /// verifies this address, unless it has a `server_name`.
     pub fn address(self, address: impl Into<Address>) -> Self {
         Self { address: Some(address.into()), ..self }
     }
@@ -90,14 +103,26 @@ impl Connector {
 
     async fn connect(self, uri: Uri) -> Result<Io> {
         let refuse = |problem| Error::new(ErrorKind::InvalidInput, problem);
-        let default_port = match uri.scheme_str().unwrap_or_default() {
-            "http" => 80,
-            other => return Err(refuse(format!("the scheme is {other:?}, not \"http\""))),
+        let is_secure = match uri.scheme_str().unwrap_or_default() {
+            "http" => false,
+            #[cfg(feature = "tls")]
+            "https" if self.tls.is_some() => true,
+            "https" => {
+                return Err(refuse("https needs Connector::tls, of the feature `tls`".into()));
+            }
+            other => return Err(refuse(format!("the scheme is {other:?}, not http or https"))),
         };
+        let default_port = if is_secure { 443 } else { 80 };
         let (host, port) = host_and_port(&uri).map_err(|problem| refuse(problem.into()))?;
         let address = self.address.unwrap_or_else(|| (host, port.unwrap_or(default_port)).into());
         let connect =
-            Stream::connect_with(&self.client, self.executor.event_loop(), address, |p| p);
+            Stream::connect_with(&self.client, self.executor.event_loop(), address, move |p| {
+                #[cfg(feature = "tls")]
+                if let Some(tls) = self.tls.filter(|_| is_secure) {
+                    return p.tls(&tls);
+                }
+                p
+            });
         let mut stream = connect.cancel_on_drop().await?;
         if let Some(timeout) = self.silence_timeout {
             stream.set_silence_timeout(timeout);

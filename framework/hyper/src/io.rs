@@ -113,6 +113,12 @@ impl Write for Io {
 
 impl Connection for Io {
     fn connected(&self) -> Connected {
+        #[cfg(feature = "tls")]
+        if let Some(session) = self.stream.channel().attribute::<tickwire::tls::Session>()
+            && session.alpn() == Some(b"h2")
+        {
+            return Connected::new().negotiated_h2();
+        }
         Connected::new()
     }
 }

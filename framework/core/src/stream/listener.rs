@@ -86,7 +86,7 @@ impl Listener {
             return Poll::Ready(Ok(stream));
         }
         if queue.closed {
-            let message = format!("the listener on {} has closed", self.local_addr());
+            let message = format!("the listener on {} has closed", self.server.address());
             return Poll::Ready(Err(Error::new(ErrorKind::Closed, message)));
         }
         queue.taker.set(context);
@@ -98,7 +98,7 @@ impl Listener {
         self.server.local_addr()
     }
 
-    /// Its server, a clone of which can close it from elsewhere.
+    /// Its server, which has the path of a Unix socket. A clone can close it from elsewhere.
     pub fn server(&self) -> &Server {
         &self.server
     }
@@ -144,6 +144,6 @@ impl Drop for Listener {
 
 impl fmt::Debug for Listener {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Listener").field(&self.local_addr()).finish()
+        f.debug_tuple("Listener").field(&self.server).finish()
     }
 }

@@ -51,12 +51,24 @@ fn hypers_own_connection_builder_works_with_the_parts() -> Result<()> {
     Ok(())
 }
 
+#[tickwire_sim::test(seeds = 5)]
+fn it_reaches_a_server_on_a_unix_socket() -> Result<()> {
+    let group = EventLoopGroup::new(1)?;
+    let server = serve_example(&group, "unix:/tmp/http.sock")?;
+    for protocol in Protocol::ALL {
+        let client = protocol.client(Connector::new(&group).address(server.address()));
+        assert_eq!(block_on(fetch(&client, "http://localhost/", None))?.body(), GREETING);
+    }
+    Ok(())
+}
+
 #[tickwire_sim::test(seeds = 1)]
 fn a_request_that_cannot_be_sent_says_why() -> Result<()> {
     let group = EventLoopGroup::new(1)?;
     let client = tickwire_hyper::client(&group);
     let cases = [
         ("ftp://test/", "the scheme is \"ftp\""),
+        ("https://test/", "https needs Connector::tls"),
         ("http://test:65536/", "the URI's port is not a number"),
         ("http://:80/", "the URI has no host"),
         ("http://nowhere/", "cannot look up \"nowhere\""),

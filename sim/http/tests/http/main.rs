@@ -8,3 +8,4 @@ mod server;
 mod shutdown;
 mod streams;
 mod timeouts;
+mod tls;
