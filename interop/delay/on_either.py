@@ -67,6 +67,5 @@ class Cases(unittest.TestCase):
             nobody.listen()
             self.assertRegex(Queue(f"{store}?timeout=1s").error("stats"), "cannot open .* (timed out|silent)")
 
-    def test_tls_and_unknown_options_are_errors(self) -> None:
-        self.assert_refused(f"{self.server.scheme}s://me:{PASSWORD}@{self.server.address}", "TLS is not supported")
+    def test_an_unknown_option_is_an_error(self) -> None:
         self.assert_refused(f"{self.server.url}?pasword={PASSWORD}", 'unknown option "pasword"')

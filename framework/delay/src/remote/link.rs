@@ -49,8 +49,12 @@ impl<Out: 'static> Link<Out> {
         // The intake bounds what is written, and every call has a deadline of its own.
         let limits =
             ChannelLimits { max_pending: 1 << 30, drain_timeout: patience, ..Default::default() };
-        let client =
-            Client::builder(group).connect_timeout(patience).limits(limits).pipeline(stages);
+        let tls = endpoint.tls.clone();
+        let client = Client::builder(group).connect_timeout(patience).limits(limits);
+        let client = client.pipeline(move |stream| match &tls {
+            Some(tls) => stages(tls.add_to(stream)),
+            None => stages(stream),
+        });
         let (home, address, login) = (home.clone(), endpoint.address.clone(), Arc::new(login));
         let dial = move || {
             let (connect, login) = (client.connect_on(&home, &*address), login.clone());

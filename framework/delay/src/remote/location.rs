@@ -8,6 +8,7 @@ use percent_encoding::percent_decode_str;
 use tickwire::Result;
 use url::Url;
 
+use super::tls::Tls;
 use crate::limits::invalid;
 
 const ENCODE: &str = "write any of @ / ? # % in a name or a password as %40 %2F %3F %23 %25";
@@ -32,6 +33,7 @@ pub(crate) struct Endpoint {
     pub(super) address: String,
     /// How long a call may wait, through any reconnecting.
     pub(crate) timeout: Duration,
+    pub(super) tls: Option<Tls>,
 }
 
 /// A password. It has no `Debug` or `Display`, so nothing that holds one can print it.
@@ -44,10 +46,7 @@ impl Location {
             invalid(format!("the {product} URL is malformed ({problem}); {ENCODE}"))
         };
         let url = Url::parse(text).map_err(|problem| malformed(&problem))?;
-        if matches!(url.scheme(), "rediss" | "amqps") {
-            let plain = &url.scheme()[..url.scheme().len() - 1];
-            return Err(invalid(format!("TLS is not supported yet; use {plain}:// and a tunnel")));
-        }
+        let is_secure = matches!(url.scheme(), "rediss" | "amqps");
         // Either means that a password ended the host early, and that a part of it passes for one.
         if url.fragment().is_some() || url[url::Position::BeforePath..].contains('@') {
             return Err(malformed(&"it has a # or a stray @"));
@@ -64,9 +63,11 @@ impl Location {
                 return Err(invalid(format!("the {product} URL gives an option twice")));
             }
         }
+        // Redis has no port of its own for TLS.
+        let default_port = if url.scheme() == "amqps" { 5671 } else { default_port };
         let address = format!("{host}:{}", url.port().unwrap_or(default_port));
         let mut location = Self {
-            endpoint: Endpoint { product, address, timeout: Duration::ZERO },
+            endpoint: Endpoint { product, address, timeout: Duration::ZERO, tls: None },
             user: Some(decode(url.username())?).filter(|user| !user.is_empty()),
             password: url.password().map(|text| Secret(percent_decode_str(text).collect())),
             path: decode(url.path().strip_prefix('/').unwrap_or_default())?,
@@ -80,6 +81,7 @@ impl Location {
         if !(1..=64).contains(&location.prefix.len()) || !location.prefix.chars().all(is_plain) {
             return Err(invalid("the URL's prefix takes 1 to 64 letters, digits and - _ . :"));
         }
+        location.endpoint.tls = is_secure.then(|| Tls::new(&mut location)).transpose()?;
         Ok(location)
     }
 
@@ -159,8 +161,7 @@ mod tests {
     #[test]
     fn a_bad_url_names_its_fault_and_not_its_password() {
         for (url, fault) in [
-            ("rediss://:hunter2@host", "TLS is not supported yet; use redis://"),
-            ("amqps://me:hunter2@host", "TLS is not supported yet; use amqp://"),
+            ("redis://:hunter2@host?ca=ca.pem", "unknown option \"ca\""),
             ("redis://me:hunter2/x@host", "invalid port"),
             ("redis://me:2222/hunter2@host", "stray @"),
             ("redis://me:2222?hunter2@host", "stray @"),

@@ -10,6 +10,7 @@ mod lanes;
 mod link;
 mod location;
 mod mailbox;
+mod tls;
 
 pub(crate) use intake::{Call, Claim, Intake, closed, weight};
 pub(crate) use lanes::{Lane, Lanes};
