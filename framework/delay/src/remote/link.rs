@@ -62,7 +62,12 @@ impl<Out: 'static> Link<Out> {
             let logged_in = home.spawn(async move {
                 let channel = connect.await?;
                 let login = timeout(patience, login(channel.clone()));
-                login.await.map_err(|error| error.context("cannot log in"))??;
+                let outcome = login.await.map_err(|error| error.context("cannot log in"))?;
+                // A request that finds its channel gone is dropped, and only the channel knows why.
+                outcome.map_err(|error| match error.kind() {
+                    ErrorKind::Abandoned => channel.refusal().unwrap_or(error),
+                    _ => error,
+                })?;
                 attempt.keep();
                 Ok(channel)
             });
