@@ -14,6 +14,7 @@ BENCH = Path(__file__).resolve().parent.parent
 ROOT = BENCH.parent.parent
 ZOOKEEPER = ROOT / "interop" / "zookeeper"
 CLASSES = BENCH / "target" / "netty"
+CERTIFICATE, KEY = BENCH / "target" / "cert.pem", BENCH / "target" / "key.pem"
 NETTY_PARTS = ("buffer", "codec", "common", "resolver", "transport")
 JARS = [f"/usr/share/java/netty-{part}.jar" for part in NETTY_PARTS] + ["/usr/share/java/jctools-core.jar"]
 JVM_FLAGS = [
@@ -156,7 +157,28 @@ class Debian:
         return [self.name]
 
 
-Program = Volo | Example | Binary | Java | ApacheCodec | Curator | Command | Debian
+@dataclass(frozen=True)
+class Certified:
+    """A TLS server, with a throw-away certificate for a P-256 key."""
+
+    server: Example | Binary
+
+    @property
+    def name(self) -> str:
+        return self.server.name
+
+    def build(self) -> None:
+        self.server.build()
+        _install([] if shutil.which("openssl") else ["openssl"])
+        CERTIFICATE.parent.mkdir(exist_ok=True)
+        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=bench"
+        subprocess.run(["openssl", *request.split(), "-out", CERTIFICATE, "-keyout", KEY], check=True)
+
+    def command(self) -> list[str]:
+        return [*self.server.command(), "--cert", str(CERTIFICATE), "--key", str(KEY)]
+
+
+Program = Volo | Example | Binary | Certified | Java | ApacheCodec | Curator | Command | Debian
 
 
 def build(programs: Iterable[Program]) -> None:

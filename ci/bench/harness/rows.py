@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from .brokers import OnServer
 from .durable import DurablePuts
 from .probes import KV_SERVER, BesideZooKeeper, Calls, Entry, IdleMemory, InProcess, Probe, Simulation, Throughput
-from .programs import ApacheCodec, Binary, Command, Curator, Debian, Example, Java, Program, Volo
+from .programs import ApacheCodec, Binary, Certified, Command, Curator, Debian, Example, Java, Program, Volo
 
 OURS = "tickwire"
 
@@ -93,6 +93,17 @@ def _http(name: str, title: str, load_args: str) -> Row:
     probe = Throughput(load_args, Binary("http-servers", "http-load"))
     targets = (Target(1, ("tokio", "tokio-multi")),)
     return Row(name, "http", title, "requests", probe, entries, targets, rounds=21, seconds=0.3)
+
+
+def _tls(name: str, title: str, unit: str, load_args: str) -> Row:
+    peer = Certified(Binary("sockets", "echo-tokio-rustls"))
+    entries = (
+        Entry(OURS, Certified(Example("echo")), ("--threads", "1")),
+        Entry("tokio-rustls", peer, ()),
+        Entry("tokio-rustls-buffered", peer, ("--buffered",)),
+    )
+    targets = (Target(1, ("tokio-rustls", "tokio-rustls-buffered")),)
+    return Row(name, "tls", title, unit, Throughput(f"--tls {load_args}"), entries, targets, rounds=15, seconds=0.2)
 
 
 def _in_process(name: str, title: str, unit: str, ratio: float, core_count: int = 1) -> Row:
@@ -204,6 +215,11 @@ ROWS = (
     _thrift_client("client-1mb", "A Thrift client with 4 callers of 1 MB", 4, 1_000_000),
     _http("hyper", "HTTP/1.1, 64 B bodies on 64 connections", "--connections=64 --size=64"),
     _http("hyper-64k", "HTTP/1.1, 64 KiB bodies on 16 connections", "--connections=16 --size=65536"),
+    _tls("tls-echo", "64 B on 64 connections", "trips", "--connections=64 --size=64"),
+    _tls("tls-echo-16k", "16 KiB on 16 connections", "trips", "--connections=16 --size=16384"),
+    _tls(
+        "tls-handshakes", "Connect, full handshake, 64 B, close", "handshakes", "--connections=16 --size=64 --reconnect"
+    ),
     _in_process("timers", "Schedule and fire 1 M timers", "ns", 2),
     _in_process("reschedule", "Cancel one of 1 M timers and schedule another", "ns", 1),
     _in_process("tasks", "Tasks from one other thread", "tasks", 1.2, core_count=2),

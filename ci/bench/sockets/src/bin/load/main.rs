@@ -3,6 +3,8 @@
 //! It never sleeps and is in no epoll set: it visits its connections in turn with non-blocking calls. So a round
 //! trip costs it less than it costs any server, and the server's writes have nobody to wake.
 
+mod tls;
+
 use std::{
     io::{self, ErrorKind, Read, Write},
     net::{SocketAddr, TcpStream},
@@ -32,6 +34,12 @@ struct Args {
     /// Make each message this Thrift call, with a key of its own and a value of `size` bytes.
     #[arg(long)]
     call: Option<Call>,
+    /// Speak TLS.
+    #[arg(long)]
+    tls: bool,
+    /// Make a new connection for each batch.
+    #[arg(long)]
+    reconnect: bool,
     #[arg(long)]
     seconds: f64,
 }
@@ -42,8 +50,8 @@ enum Call {
     Set,
 }
 
-struct Connection {
-    stream: TcpStream,
+struct Connection<Stream> {
+    stream: Stream,
     batch: Vec<u8>,
     /// What must come back, unless that is the batch itself.
     replies: Option<Vec<u8>>,
@@ -53,22 +61,52 @@ struct Connection {
 
 fn main() -> io::Result<()> {
     let args = Args::parse();
+    if args.tls {
+        let config = tls::config();
+        run(&args, |socket| tls::Secured::new(socket, config.clone()))
+    } else {
+        run(&args, Ok)
+    }
+}
+
+fn connect(address: SocketAddr) -> io::Result<TcpStream> {
+    let stream = TcpStream::connect(address)?;
+    stream.set_nodelay(true)?;
+    Ok(stream)
+}
+
+fn run<Stream: Read + Write>(
+    args: &Args,
+    wrap: impl Fn(TcpStream) -> io::Result<Stream>,
+) -> io::Result<()> {
+    let ready = |socket: TcpStream| socket.set_nonblocking(true).and_then(|()| wrap(socket));
     let header = if args.frames { &args.size.to_be_bytes()[..] } else { &[] };
     let message_size = header.len() + args.size as usize;
     let message: Vec<u8> =
         header.iter().copied().chain((0..args.size).map(|offset| (offset % 251) as u8)).collect();
     let mut connections = Vec::new();
     for index in 0..args.connections {
-        let (mut stream, first_key) = (TcpStream::connect(args.address)?, index * args.in_flight);
-        stream.set_nodelay(true)?;
+        let (mut stream, first_key) = (connect(args.address)?, index * args.in_flight);
         let (batch, replies) = match args.call {
-            Some(call) => calls(&mut stream, call, first_key, &args)?,
+            Some(call) => calls(&mut stream, call, first_key, args)?,
             None => (message.repeat(args.in_flight), None),
         };
-        connections.push(Connection::new(stream, batch, replies)?);
+        connections.push(Connection::new(ready(stream)?, batch, replies));
     }
 
     let mut reply = vec![0; connections[0].expected().len() + 1];
+    if args.tls {
+        // One exchange before the clock starts, so that no first handshake is timed.
+        let start = Instant::now();
+        for connection in &mut connections {
+            (connection.sent, connection.received) = (0, 0);
+            while !connection.advance(&mut reply)? {
+                if start.elapsed() > PATIENCE {
+                    return Err(io::Error::new(ErrorKind::TimedOut, "the server does not answer"));
+                }
+            }
+        }
+    }
     let mut messages = 0_u64;
     let duration = Duration::from_secs_f64(args.seconds);
     let start = Instant::now();
@@ -87,6 +125,9 @@ fn main() -> io::Result<()> {
                         messages += 1;
                         message[header.len()..][..8].copy_from_slice(&messages.to_le_bytes());
                     }
+                }
+                if args.reconnect {
+                    connection.stream = ready(connect(args.address)?)?;
                 }
                 (connection.sent, connection.received) = (0, 0);
                 connection.write()?;
@@ -135,11 +176,10 @@ fn number_calls(frames: &mut [u8], first: u64, count: usize) {
     }
 }
 
-impl Connection {
-    fn new(stream: TcpStream, batch: Vec<u8>, replies: Option<Vec<u8>>) -> io::Result<Self> {
-        stream.set_nonblocking(true)?;
+impl<Stream: Read + Write> Connection<Stream> {
+    fn new(stream: Stream, batch: Vec<u8>, replies: Option<Vec<u8>>) -> Self {
         let received = replies.as_ref().unwrap_or(&batch).len();
-        Ok(Self { stream, sent: batch.len(), received, batch, replies })
+        Self { stream, sent: batch.len(), received, batch, replies }
     }
 
     /// What may have come back by now.
