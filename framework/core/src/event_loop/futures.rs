@@ -12,7 +12,7 @@ use super::{EventLoop, Local};
 use crate::inbox::Inbox;
 use crate::promise::{Completer, Promise, Withdrawal};
 use crate::sync::atomic::{AtomicBool, Ordering};
-use crate::{Error, ErrorKind, Result, unwind};
+use crate::{Error, ErrorKind, Result, platform, unwind};
 
 /// The most futures that one loop holds.
 const MAX_FUTURES: usize = 1 << 24;
@@ -148,9 +148,14 @@ pub(crate) async fn contained<F: Future>(
     withdrawn: impl Fn() -> bool,
 ) -> Result<F::Output> {
     let mut future = pin!(future);
-    poll_fn(|context| match withdrawn() {
-        true => Poll::Pending,
-        false => unwind::contain("a future", || Ok(future.as_mut().poll(context).map(Ok)))?,
+    poll_fn(|context| {
+        if withdrawn() {
+            return Poll::Pending;
+        }
+        platform::set_polling(true);
+        let polled = unwind::contain("a future", || Ok(future.as_mut().poll(context).map(Ok)));
+        platform::set_polling(false);
+        polled?
     })
     .await
 }

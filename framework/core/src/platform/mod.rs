@@ -115,6 +115,14 @@ pub(crate) fn preempt() {
     }
 }
 
+/// See [`Spawner::set_polling`].
+#[inline]
+pub(crate) fn set_polling(is_polling: bool) {
+    if let Some(platform) = ENTERED.get() {
+        platform.spawner.set_polling(is_polling);
+    }
+}
+
 /// See [`Spawner::is_killed`].
 #[inline]
 pub(crate) fn is_killed() -> bool {

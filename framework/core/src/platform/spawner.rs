@@ -47,6 +47,10 @@ pub trait Spawner: Sync {
         false
     }
 
+    /// Brackets the poll of a future, which a kill should let finish before it unwinds the thread.
+    /// Async libraries hold std's locks there, and panic in their destructors if those are poisoned.
+    fn set_polling(&self, _is_polling: bool) {}
+
     /// How many threads can run at once.
     fn cores(&self) -> NonZeroUsize;
 

@@ -292,3 +292,29 @@ fn an_endless_loop_is_refused() {
     }
     is_refused(spin, "real_time_limit");
 }
+
+#[tickwire_sim::test]
+fn a_kill_in_the_middle_of_a_poll_poisons_no_lock(sim: &Sim) {
+    let lock = Arc::new(Mutex::new(0));
+    let theirs = lock.clone();
+    sim.host("server", move || {
+        let (group, lock) = (tickwire::EventLoopGroup::new(1)?, theirs.clone());
+        let gate = Arc::new(tickwire::sync::Mutex::new(()));
+        let (_shut, gate) = (gate.lock(), gate.clone());
+        let poll = group.next().spawn(async move {
+            {
+                let mut progress = lock.lock().unwrap();
+                drop(gate.lock());
+                *progress = 1;
+            }
+            tickwire::future::sleep(ms(1)).await;
+            *lock.lock().unwrap() = 2;
+        });
+        poll.wait()
+    });
+    sleep(ms(500));
+    assert!(lock.try_lock().is_err());
+    sim.kill("server");
+    sleep(secs(2));
+    assert_eq!(*lock.lock().unwrap(), 1);
+}

@@ -138,6 +138,10 @@ impl Spawner for Simulated {
         with(|world| world.scheduler.dying)
     }
 
+    fn set_polling(&self, is_polling: bool) {
+        blocking::set_polling(is_polling);
+    }
+
     fn cores(&self) -> NonZeroUsize {
         with(|world| world.hosts[world.scheduler.running_host].cores)
     }

@@ -14,6 +14,9 @@ const PATIENCE: u32 = 10_000_000;
 /// A wait counts as this many calls.
 const WAIT_WEIGHT: u32 = 1000;
 
+/// How many calls a killed thread may make to finish the poll of a future.
+const REPRIEVE: u32 = 10_000;
+
 /// The payload of the unwind that ends a killed thread.
 struct Killed;
 
@@ -28,7 +31,25 @@ pub(crate) fn preempt() {
 /// The slow path of a step.
 #[inline(never)]
 pub(in crate::world) fn give_way(preemptible: bool) {
-    if is_killed_giving_way(preemptible) {
+    let just_killed = is_killed_giving_way(preemptible);
+    let must_die = |world: &mut World| match &mut world.running_mut().reprieve {
+        None => just_killed,
+        Some(calls) => {
+            *calls = calls.saturating_sub(1);
+            *calls == 0
+        }
+    };
+    if with(|world| world.scheduler.dying && must_die(world)) {
+        die();
+    }
+}
+
+pub(in crate::world) fn set_polling(is_polling: bool) {
+    let is_killed = with(|world| {
+        world.running_mut().reprieve = is_polling.then_some(REPRIEVE);
+        world.scheduler.dying
+    });
+    if is_killed {
         die();
     }
 }
@@ -111,14 +132,22 @@ pub(crate) fn wait_until(deadline: Time, wait: Wait, mut done: impl FnMut(&mut W
 
 #[inline(always)]
 pub(in crate::world) fn park(deadline: Time, wait: Wait) {
+    if is_killed_parking(deadline, wait) {
+        die();
+    }
+}
+
+#[inline(always)]
+fn is_killed_parking(deadline: Time, wait: Wait) -> bool {
     if with(World::step) {
         give_way(false);
     }
     let take_token = |world: &mut World| std::mem::take(&mut world.running_mut().unparked);
-    if block_unless(deadline, wait, take_token) {
-        return die();
+    let killed = block_unless(deadline, wait, take_token);
+    if !killed {
+        with(take_token);
     }
-    with(take_token);
+    killed
 }
 
 /// A killed thread's destructors need their locks, so it waits for the holder like any other.
@@ -127,7 +156,10 @@ pub(in crate::world) fn park_for_lock(wait: Wait) {
         watch::skip_turn();
     }
     if !with(|world| world.scheduler.dying) {
-        return park(NEVER, wait);
+        if is_killed_parking(NEVER, wait) && with(|world| world.running().reprieve.is_none()) {
+            die();
+        }
+        return;
     }
     with(|world| world.block(NEVER, wait));
     suspend();

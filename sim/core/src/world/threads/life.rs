@@ -42,6 +42,7 @@ impl World {
             killed,
             unwinding: false,
             calls_since_killed: 0,
+            reprieve: None,
             spans: Vec::new(),
         });
         if killed {

@@ -51,6 +51,8 @@ pub(crate) struct Thread {
     pub(super) unwinding: bool,
     /// How often it has come back to the platform since it was killed.
     calls_since_killed: u32,
+    /// While it polls a future: for how many more calls a kill lets it go on.
+    reprieve: Option<u32>,
     /// The `tracing` spans that it has entered.
     pub(super) spans: Vec<u64>,
 }
