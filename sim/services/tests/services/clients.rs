@@ -105,7 +105,8 @@ fn a_call_that_may_have_run_is_sent_again_only_if_it_is_idempotent() -> Result<(
     let lab = lab(single(), listener.address())?;
     let (once, safe) = (lab.run(1, 0).start(), lab.run(2, 0).idempotent().start());
     let peer = listener.accept()?;
-    (raw::receive(&peer)?, raw::receive(&peer)?);
+    raw::receive(&peer)?;
+    raw::receive(&peer)?;
     drop(peer);
     says(failed(once.wait()), "has closed the connection");
     let peer = listener.accept()?;
