@@ -128,6 +128,6 @@ where
     });
     if let Err(error) = outcome.await {
         // Clients vanish and send nonsense all the time.
-        tracing::debug!("{channel} ended: {error:?}");
+        tracing::debug!(channel = %channel.id(), "{channel} ended: {error:?}");
     }
 }

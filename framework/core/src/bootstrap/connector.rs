@@ -159,8 +159,9 @@ impl<Out: 'static> Connector<Out> {
         let (mut core, chain) =
             self.recipe.assemble(&self.local, self.key, endpoints, Role::Connected)?;
         let channel = Channel::new(core.shared().clone());
-        if let Some(opening) = core.existing_opening() {
-            opening.host = self.address.host_name().map(String::from);
+        // Even with no TLS stage yet, since an edit may add one.
+        if let Some(host) = self.address.peer_name() {
+            core.opening().host = Some(host.into());
         }
         match core.existing_opening().filter(|opening| opening.gates > 0) {
             Some(opening) => opening.connect = Some(Box::new(self.await_handshake(channel))),

@@ -27,6 +27,8 @@ pub(crate) struct Shared {
     /// Any thread sets this. Only the loop clears it, and then tells the handlers.
     pub(super) unwritable: AtomicBool,
     pub(super) holds: AtomicUsize,
+    /// The input was cut short. The end of input that follows orders it, so loom need not see it.
+    pub(super) truncated: std::sync::atomic::AtomicBool,
     refusing: AtomicBool,
     /// After one write past the hard cap, every later one fails too.
     overflowed: AtomicBool,
@@ -71,6 +73,7 @@ impl ClosedGuard {
             counted_twice: AtomicUsize::new(0),
             unwritable,
             holds,
+            truncated: false.into(),
             refusing,
             overflowed,
             of_datagrams: role == Role::Datagrams,

@@ -11,7 +11,7 @@ use crate::{Error, ErrorKind, EventLoop, Promise, Result};
 /// A [`Source`] whose members are the addresses of a host name, looked up from time to time.
 ///
 /// After a look-up that fails, the last list stands, and the next look-up comes sooner. A numeric
-/// address is a list of one.
+/// address is a list of one. TLS to a member asks for the name and verifies it, not the address.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct HostName {
@@ -38,7 +38,7 @@ impl HostName {
         let mut failures = 0;
         loop {
             let address = self.address.clone();
-            let pause = match spawn_blocking(move || members(&address)).await.flatten() {
+            let pause = match spawn_blocking(move || address.members()).await.flatten() {
                 Ok(members) => {
                     observer(Update::Members(members));
                     failures = 0;
@@ -55,17 +55,13 @@ impl HostName {
     }
 }
 
-fn members(address: &Address) -> Result<Vec<Address>> {
-    Ok(address.resolve()?.into_iter().map(Address::from).collect())
-}
-
 impl Source for HostName {
     fn follow(&self, event_loop: &EventLoop, mut observer: Observer) -> Result<Following> {
         if self.refresh.is_zero() {
             return Err(Error::new(ErrorKind::InvalidInput, "refresh cannot be zero"));
         }
         if self.address.host_name().is_none() {
-            observer(Update::Members(members(&self.address)?));
+            observer(Update::Members(self.address.members()?));
             return Ok(Following::new(()));
         }
         let looking = event_loop.spawn(self.clone().keep_looking(observer));

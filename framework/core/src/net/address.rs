@@ -22,8 +22,13 @@ pub struct Address(Form);
 enum Form {
     Numeric(Vec<SocketAddr>),
     Name(String, u16),
+    /// One of the addresses that a name was found to have.
+    Found(SocketAddr, String),
     Unix(PathBuf),
-    Invalid { text: String, problem: &'static str },
+    Invalid {
+        text: String,
+        problem: &'static str,
+    },
 }
 
 /// The socket addresses of `address`, best first; never none. It blocks for a host name, so it
@@ -50,8 +55,23 @@ impl Address {
     pub fn host_name(&self) -> Option<&str> {
         match &self.0 {
             Form::Name(host, _) => Some(host),
-            Form::Numeric(_) | Form::Unix(_) | Form::Invalid { .. } => None,
+            Form::Numeric(_) | Form::Found(..) | Form::Unix(_) | Form::Invalid { .. } => None,
         }
+    }
+
+    /// The name that its peer must prove. A look-up can be forged, so its answer does not count.
+    pub(crate) fn peer_name(&self) -> Option<&str> {
+        if let Form::Found(_, host) = &self.0 { Some(host) } else { self.host_name() }
+    }
+
+    /// Each of its socket addresses, with its [`peer_name`](Self::peer_name). It blocks as
+    /// [`resolve`](Self::resolve) does.
+    pub(crate) fn members(&self) -> Result<Vec<Self>> {
+        let member = |found| match self.peer_name() {
+            Some(host) => Self(Form::Found(found, host.into())),
+            None => Self::from(found),
+        };
+        Ok(self.resolve()?.into_iter().map(member).collect())
     }
 
     /// The path, if it is a Unix socket's.
@@ -76,6 +96,7 @@ impl Address {
     pub(crate) fn resolve(&self) -> Result<Vec<SocketAddr>> {
         let found = match &self.0 {
             Form::Numeric(addresses) => addresses.clone(),
+            Form::Found(address, _) => vec![*address],
             Form::Name(host, port) => {
                 let ips = platform::current().network.resolve(host);
                 let ips = ips
@@ -182,6 +203,7 @@ impl fmt::Display for Address {
                 f.write_str(&texts.join(" or "))
             }
             Form::Name(host, port) => write!(f, "{}:{port}", host.escape_debug()),
+            Form::Found(address, _) => write!(f, "{address}"),
             Form::Unix(path) => write!(f, "unix:{}", path.to_string_lossy().escape_debug()),
             Form::Invalid { text, .. } => write!(f, "{text:?}"),
         }

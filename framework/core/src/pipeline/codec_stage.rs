@@ -51,7 +51,9 @@ impl<C: Codec> CodecStage<C> {
             let before = input.len();
             let decoded =
                 unwind::contain(type_name::<C>(), || match encode.codec.decode(input)? {
-                    None if *stream == Stream::Ending => encode.codec.decode_eof(input),
+                    None if *stream == Stream::Ending && !core.is_truncated() => {
+                        encode.codec.decode_eof(input)
+                    }
                     frame => Ok(frame),
                 });
             match decoded {

@@ -94,11 +94,6 @@ impl<'a, H: Handler> Context<'a, H> {
         self.pass_down(Operation::Command(command));
     }
 
-    #[cfg(feature = "tls")]
-    pub(crate) fn is_offloaded(&self) -> bool {
-        self.core.principal().is_some()
-    }
-
     pub(super) fn ask_for(&mut self, change: Change<dyn Stages>) {
         if self.order == Order::BehindForward {
             self.seat.defer(Step::Edit(Box::new(change)));

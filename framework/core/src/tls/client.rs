@@ -19,7 +19,8 @@ const SESSIONS: usize = 256;
 /// The TLS settings of a client. Clones share them, and a cache of sessions to resume.
 ///
 /// The server's certificate must come from a trusted root, and be valid for the host name that the
-/// connect was given, or for the IP address if it was given none.
+/// connect was given, or for the IP address if it was given none. The members of a
+/// [`HostName`](crate::discovery::HostName) keep its name.
 #[derive(Clone)]
 pub struct ClientTls(pub(super) Arc<Current<ClientConfig>>);
 

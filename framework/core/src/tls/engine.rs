@@ -117,6 +117,10 @@ impl Engine {
             Connection::Server(server) => digest(server, &mut self.input, made),
             Connection::Client(client) => digest(client, &mut self.input, made),
         }?;
+        // Queues weigh a message by its length, and the peer chooses how much of a record is padding.
+        if made.plain.capacity() > 4 * (made.plain.len() + OVERHEAD) {
+            made.plain = BytesMut::from(&made.plain[..]);
+        }
         // A few bytes must not keep the whole of the buffer that they arrived in.
         if self.input.is_empty() || self.peer_has_closed {
             self.input = BytesMut::new();

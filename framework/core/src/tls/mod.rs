@@ -76,7 +76,7 @@ impl Pipeline<'_> {
 
     /// Adds a stage that passes plain text until a handler above calls [`Context::start_tls`].
     pub fn tls_on_request(self, side: impl Into<Side>) -> Self {
-        self.stage(|core, id| TlsStage::on_request(core, id, side.into()))
+        self.stage(|_, id| TlsStage::on_request(id, side.into()))
     }
 }
 
@@ -89,12 +89,10 @@ impl<H: Handler> Context<'_, H> {
     /// that followed the command, the channel fails. Success is a [`Session`] user event, and a
     /// failure goes to the error callbacks and closes the channel.
     ///
-    /// An offloaded handler cannot call it, since plain text may be on its way to it.
+    /// From an offloaded handler, or one above offloaded stages, it fails the channel, since plain
+    /// text may be on its way between the loops.
     pub fn start_tls(&mut self) {
-        match self.is_offloaded() {
-            true => self.abort_with(invalid("an offloaded handler cannot start TLS")),
-            false => self.command(Command::StartTls),
-        }
+        self.command(Command::StartTls);
     }
 }
 

@@ -46,12 +46,10 @@ impl TlsStage {
     pub(super) fn at_once(core: &mut Core, id: StageId, side: Side) -> Self {
         let gated = !core.extras().edits.is_busy();
         core.opening().gates += u8::from(gated);
-        Self { gated, tunnel: Tunnel::new(State::New), ..Self::on_request(core, id, side) }
+        Self { gated, tunnel: Tunnel::new(State::New), ..Self::on_request(id, side) }
     }
 
-    pub(super) fn on_request(core: &mut Core, id: StageId, side: Side) -> Self {
-        // A connect leaves its host name there.
-        core.opening();
+    pub(super) fn on_request(id: StageId, side: Side) -> Self {
         let (tunnel, plain, next) = (Tunnel::new(State::Dormant), BytesMut::new(), Link::default());
         Self { id, side, tunnel, gated: false, plain, input: Input::More, next }
     }
@@ -176,7 +174,7 @@ impl TlsStage {
         if self.input == Input::Truncation && core.may_read() && !core.undecoded {
             self.input = Input::End;
             // If a handler takes the error, half of a last line must still not pass for a line.
-            self.discard_undecoded(core, down);
+            core.note_truncation();
             let error = Event::Error(self.truncation());
             self.next.event(core, &mut Through(&mut self.tunnel, down), error);
         }

@@ -151,7 +151,8 @@ impl Down<Bytes> for Through<'_> {
             (State::Secure(_), Flush | FlushBatch) => self.seal(core),
             (State::Secure(_), Close | ShutdownOutput) if !core.is_output_shut() => {
                 self.seal(core);
-                if !core.is_output_shut() {
+                // It would vouch for a stream whose last writes were refused.
+                if !core.is_output_shut() && !core.has_overflowed() {
                     self.encrypt(core, Content::CloseNotify, Receipt::UNWATCHED);
                 }
             }

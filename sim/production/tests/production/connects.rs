@@ -1,11 +1,16 @@
 //! A connect includes its handshake, for its own caller and for those built on it.
 
+use tickwire::discovery::{Balancer, HostName};
 use tickwire::time::Backoff;
-use tickwire::{ConnectionState, ErrorKind, Pool, ReconnectingClient, Result, TlsFailure};
+use tickwire::tls::ServerTls;
+use tickwire::{
+    Client, ConnectionState, Edit, ErrorKind, Pipeline, Pool, ReconnectingClient, Result,
+    TlsFailure,
+};
 use tickwire_production::Authority;
-use tickwire_suite::{LOOPBACK, PeerListener, Transcript, apply, ms, on_both};
+use tickwire_suite::{LOOPBACK, PeerListener, Transcript, apply, ms, on_both, secs};
 
-use crate::rig::{Rig, expect_failure};
+use crate::rig::{Rig, expect_failure, lines, noting};
 
 #[apply(on_both)]
 #[seeds(10)]
@@ -66,5 +71,39 @@ fn a_reconnecting_client_is_connected_only_once_the_certificate_is_good() -> Res
     client.connected().wait()?;
     client.send("hello".into())?;
     rig.replies.expect(["hello"]);
+    Ok(())
+}
+
+/// Whoever forges a look-up can have a true certificate for the address that it gives.
+#[tickwire_sim::test(seeds = 3)]
+fn a_member_of_a_host_name_must_prove_the_name_and_not_its_address() -> Result<()> {
+    let root = Authority::new("root");
+    let tls = ServerTls::new(root.issue(&["127.0.0.1"]).identity())?;
+    let rig = Rig::new(&tls)?;
+    let source = HostName::new(("localhost", rig.address.port()));
+    let balancer = Balancer::builder(rig.group.next()).follow(source, |_| ())?;
+    balancer.ready(secs(5)).wait()?;
+    let mut addresses = balancer.members().into_iter().map(|member| member.address().clone());
+    let address = addresses.find(|it| it.to_string() == rig.address.to_string()).unwrap();
+    let connect = || rig.client(&root.client()).connect(&address).wait();
+    expect_failure(&connect().unwrap_err(), TlsFailure::WrongName, "is not for \"localhost\"");
+    tls.replace(&ServerTls::new(root.issue(&["localhost"]).identity())?);
+    rig.expect_echo(&connect()?)?;
+    assert_eq!(rig.above.sessions.next().server_name(), Some("localhost"));
+    Ok(())
+}
+
+#[apply(on_both)]
+#[seeds(3)]
+fn a_stage_that_an_edit_adds_verifies_the_name_that_was_connected_to() -> Result<()> {
+    let root = Authority::new("root");
+    let rig = Rig::new(&ServerTls::new(root.issue(&["localhost"]).identity())?)?;
+    let (tls, replies) = (root.client(), rig.replies.clone());
+    let client = Client::builder(&rig.group)
+        .pipeline(move |p| noting(p.codec(lines()).named("lines"), &replies));
+    let channel = client.connect(("localhost", rig.address.port())).wait()?;
+    channel.edit(Edit::insert_below("lines", move |p: Pipeline| p.tls(&tls))).wait()?;
+    rig.expect_echo(&channel)?;
+    assert_eq!(rig.above.sessions.next().server_name(), Some("localhost"));
     Ok(())
 }

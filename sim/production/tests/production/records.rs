@@ -165,3 +165,17 @@ fn last_words_get_out_when_a_handler_below_closes() {
     carry(&mut server, &mut client);
     assert_eq!(client.take_forwarded(), ["too slow"]);
 }
+
+#[test]
+fn a_little_text_in_many_records_does_not_keep_a_large_buffer() {
+    let root = Authority::new("root");
+    let mut client = TestChannel::new(|p: Pipeline| p.tls(&root.client()));
+    let mut server = TestChannel::new(|p: Pipeline| p.tls(&root.server()));
+    server.receive(client.take_sent().concat().into());
+    client.receive(server.take_sent().concat().into());
+    (0..1000).for_each(|_| client.send("x".into()));
+    server.receive(client.take_sent().concat().into());
+    let text = server.take_forwarded().remove(0).try_into_mut().unwrap();
+    assert_eq!(text.len(), 1000);
+    assert!(text.capacity() <= 4000, "{}", text.capacity());
+}

@@ -6,9 +6,9 @@ use tickwire::{
     Client, Context, Edit, EventLoopGroup, OnRead, Pipeline, Result, Server, TlsFailure,
 };
 use tickwire_production::Authority;
-use tickwire_suite::{LOOPBACK, Transcript, apply, on_both};
+use tickwire_suite::{LOOPBACK, Peer, Transcript, apply, on_both};
 
-use crate::rig::{End, carry, converse, expect_failure, lines, noting};
+use crate::rig::{End, Witness, carry, converse, expect_failure, lines, noting};
 
 type Ctx<'a> = Context<'a, OnRead<String, String>>;
 
@@ -146,4 +146,28 @@ fn a_second_request_fails_the_channel() {
     client.send("STARTTLS".into());
     converse(&mut client, &mut server);
     assert_eq!(server.take_errors()[0].to_string(), "TLS has been started already");
+}
+
+#[apply(on_both)]
+#[seeds(10)]
+fn a_request_that_would_change_loops_fails_the_channel() -> Result<()> {
+    let (root, group) = (Authority::new("root"), EventLoopGroup::new(1)?);
+    for is_offloaded in [false, true] {
+        let away = EventLoopGroup::builder().threads(1).tasks_only().build()?;
+        let (tls, seen, below) = (root.server(), Transcript::new(), Witness::default());
+        let (heard, witness) = (seen.clone(), below.clone());
+        let server = Server::builder(&group).pipeline(move |p| {
+            let p = p.handler(witness.clone()).tls_on_request(&tls).codec(lines());
+            let p = match is_offloaded {
+                true => p.offload(&away, |p| p.on_read(agree)),
+                false => p.offload(&away, |p| p).on_read(agree),
+            };
+            noting(p, &heard)
+        });
+        let peer = Peer::connect(server.bind(LOOPBACK).wait()?.local_addr())?;
+        peer.send("STARTTLS\nMAIL FROM:<evil>\n")?;
+        assert!(below.errors.next().to_string().contains("with no offload between them"));
+        assert_eq!(seen.drain(), [""; 0]);
+    }
+    Ok(())
 }

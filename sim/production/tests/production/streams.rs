@@ -2,11 +2,14 @@
 
 use tickwire::bytes::Bytes;
 use tickwire::net::SocketOptions;
-use tickwire::{Channel, Client, EventLoopGroup, Pipeline, Result, Server, thread};
+use tickwire::{
+    Channel, ChannelLimits, Client, Context, EventLoopGroup, Handler, Pipeline, Result, Server,
+    TlsFailure, UserEvent, thread,
+};
 use tickwire_production::Authority;
 use tickwire_suite::{LOOPBACK, Recorder, Transcript, apply, echo, ms, on_both, pattern, secs};
 
-use crate::rig::{Rig, lines};
+use crate::rig::{Rig, Witness, expect_failure, lines};
 
 /// Connects a client to a server, each with its stages above TLS and with small socket buffers.
 fn pair<A, B, In, Out: 'static>(
@@ -113,5 +116,55 @@ fn a_graceful_shutdown_ends_sessions_in_order_and_does_not_wait_for_handshakes()
     rig.group.shutdown().wait()?;
     channel.closed().wait()?;
     assert!(rig.below.errors.drain().iter().all(|error| !error.to_string().contains("timeout")));
+    Ok(())
+}
+
+#[apply(on_both)]
+#[seeds(5)]
+fn an_offloaded_decoder_takes_no_truncated_line_for_a_line() -> Result<()> {
+    let (root, group, seen) = (Authority::new("root"), EventLoopGroup::new(1)?, Transcript::new());
+    let away = EventLoopGroup::builder().threads(1).tasks_only().build()?;
+    let (server_tls, client_tls, heard) = (root.server(), root.client(), seen.clone());
+    let server = Server::builder(&group).pipeline(move |p| {
+        let recorder = Recorder::new(&heard).taking_errors();
+        p.tls(&server_tls).offload(&away, |p| p.codec(lines()).handler(recorder))
+    });
+    // An end of output from below the stage has no `close_notify`.
+    let client = Client::builder(&group).pipeline(move |p| p.handler(CutOnEvent).tls(&client_tls));
+    let channel = client.connect(server.bind(LOOPBACK).wait()?.local_addr()).wait()?;
+    channel.send_watched("pay 1\npay 10".into()).wait()?;
+    channel.fire(());
+    seen.expect(["active", "event Session", "read \"pay 1\""]);
+    seen.expect(["error Tls(Truncated)", "input_closed", "inactive"]);
+    Ok(())
+}
+
+struct CutOnEvent;
+
+impl Handler for CutOnEvent {
+    type In = Bytes;
+    type Out = Bytes;
+
+    fn user_event(&mut self, ctx: &mut Context<Self>, _: UserEvent) -> Result<()> {
+        ctx.shutdown_output();
+        Ok(())
+    }
+}
+
+#[apply(on_both)]
+#[seeds(5)]
+fn a_stream_that_the_hard_cap_has_cut_does_not_end_as_a_whole_one() -> Result<()> {
+    let (root, group, above) =
+        (Authority::new("root"), EventLoopGroup::new(1)?, Witness::default());
+    let (server_tls, client_tls, witness) = (root.server(), root.client(), above.clone());
+    let server =
+        Server::builder(&group).pipeline(move |p| p.tls(&server_tls).handler(witness.clone()));
+    let limits = ChannelLimits { max_pending: 64 << 10, ..Default::default() };
+    let client = Client::builder(&group).limits(limits).pipeline(move |p| p.tls(&client_tls));
+    let channel = client.connect(server.bind(LOOPBACK).wait()?.local_addr()).wait()?;
+    // None of these reaches the channel before the task returns.
+    let flood = async move { (0..100).try_for_each(|_| channel.send(pattern(10_000))) };
+    assert!(group.next().spawn(flood).wait()?.unwrap_err().to_string().contains("max_pending"));
+    expect_failure(&above.errors.next(), TlsFailure::Truncated, "no close_notify");
     Ok(())
 }

@@ -3,6 +3,7 @@
 #![cfg_attr(not(feature = "tls"), expect(dead_code, reason = "only TLS has a handshake"))]
 
 use std::io;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Core, Phase};
 use crate::time::Instant;
@@ -78,10 +79,26 @@ impl Core {
         only && is_draining && error.kind() == io::ErrorKind::BrokenPipe
     }
 
-    /// A request to start TLS has passed every stage. What follows it must not leave as plain text.
+    /// Whether a write from another thread was refused at the hard cap, so that the output stops short.
+    pub(crate) fn has_overflowed(&self) -> bool {
+        self.existing_shared().is_some_and(|shared| shared.overflow().is_some())
+    }
+
+    /// Whether the input was cut short, so that its last bytes must not pass for a frame.
+    pub(crate) fn is_truncated(&self) -> bool {
+        self.existing_shared().is_some_and(|shared| shared.truncated.load(Relaxed))
+    }
+
+    /// Tells every decoder of that, offloaded ones too, ahead of the end of input.
+    pub(crate) fn note_truncation(&mut self) {
+        self.shared().truncated.store(true, Relaxed);
+    }
+
+    /// A request to start TLS has passed every stage, or would change loops, and so let plain text
+    /// overtake it. What follows it must not leave as plain text.
     #[cold]
     pub(crate) fn refuse_tls(&mut self) {
-        let message = "start_tls needs a tls_on_request stage below the handler";
+        let message = "start_tls needs a tls_on_request stage below the handler, with no offload between them";
         self.abort(Some(Error::new(ErrorKind::InvalidInput, message)));
     }
 }

@@ -106,7 +106,7 @@ impl<Out> Shared<Out> {
         verdict.finally(move |verdict| {
             if let Err(error) = verdict {
                 sometimes!("a connection fails its health check");
-                tracing::debug!("{} has failed its health check: {error}", connection.channel);
+                tracing::debug!(channel = %connection.channel.id(), "{} has failed its health check: {error}", connection.channel);
                 connection.channel.abort();
             }
             pool.update(|ledger, now| ledger.checked(ticket, connection, now));

@@ -166,6 +166,7 @@ impl<Out, NextOut: Message> Down<NextOut> for Across<'_, Out> {
     fn command(&mut self, core: &mut Core, command: Command) {
         match command {
             Command::Relieve | Command::Probe => self.1.command(core, command),
+            Command::StartTls => core.refuse_tls(),
             _ => self.0.send(core, Control::Command(command)),
         }
     }

@@ -77,9 +77,11 @@ impl<In: Message, Out: Message> Down<Out> for Landing<In, Out> {
         }
     }
 
-    fn command(&mut self, _: &mut Core, command: Command) {
-        if !matches!(command, Command::Relieve | Command::Probe) {
-            self.lane.give_back(Falling::<Out>::Command(command), 0, |_, _| ());
+    fn command(&mut self, core: &mut Core, command: Command) {
+        match command {
+            Command::Relieve | Command::Probe => {}
+            Command::StartTls => core.refuse_tls(),
+            _ => self.lane.give_back(Falling::<Out>::Command(command), 0, |_, _| ()),
         }
     }
 }
