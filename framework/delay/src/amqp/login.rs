@@ -105,7 +105,6 @@ pub(super) async fn log_out(wire: Channel<Bytes>) -> Result<()> {
     session.call(Connection(AMQPMethod::Close(close))).await.map(drop)
 }
 
-/// The broker's own words are left out, since it can quote what it was sent.
 fn refused(error: Error) -> Error {
     match Complaint::of(&error).map(|complaint| complaint.code) {
         Some(Complaint::ACCESS_REFUSED) => {

@@ -141,7 +141,10 @@ impl Router {
                 let answer = connection::AMQPMethod::CloseOk(connection::CloseOk {});
                 ctx.write(Frames::of(&AMQPFrame::Method(0, AMQPClass::Connection(answer))));
                 ctx.flush();
-                Err(Complaint::error(close.reply_code, close.reply_text.as_str()))
+                // Until the connection is tuned, the broker is answering our password, and can quote it.
+                let is_logging_in = self.routes.lock().frame_max == 0;
+                let text = if is_logging_in { "to the login" } else { close.reply_text.as_str() };
+                Err(Complaint::error(close.reply_code, text))
             }
 
             AMQPClass::Connection(connection::AMQPMethod::Blocked(blocked)) => {
