@@ -292,15 +292,14 @@ impl Consumer {
         }
         self.feed.take().into_iter().for_each(|feed| feed.abandon(&cause));
         let since = self.outage.map_or(now, |(since, _)| since);
-        self.outage = Some((since, now + PAUSE));
-        let error = match cause {
-            // A consumer that held a message too long is closed with the code of a final error.
-            _ if !was_consuming && is_final(link, &cause) => cause.context(&link.endpoint),
-            _ if now >= since + link.endpoint.timeout => link.gave_up(&cause),
-            _ => return,
-        };
-        self.claims.drain(..).for_each(|claim| claim.call.answer(Err(error.clone())));
-        self.outage = None;
+        // A consumer that held a message too long is closed with the code of a final error.
+        let is_final = !was_consuming && is_final(link, &cause);
+        let error = if is_final { cause.context(&link.endpoint) } else { link.gave_up(&cause) };
+        let is_up = |claim: &Claim| now >= since.max(claim.call.since) + link.endpoint.timeout;
+        while let Some(claim) = self.claims.pop_front_if(|claim| is_final || is_up(claim)) {
+            claim.call.answer(Err(error.clone()));
+        }
+        self.outage = (!self.claims.is_empty()).then_some((since, now + PAUSE));
     }
 
     /// When there is something to do without news, or `None` if the lane can end.

@@ -127,8 +127,9 @@ impl Feed {
         message.attempts =
             message.attempts.saturating_add(earlier.unwrap_or(1).try_into().unwrap_or(u32::MAX));
 
-        let spare = self.holdings.unclaimed() + self.holdings.in_transit();
-        if spare > 16 * MAX_PREFETCH || !self.holdings.add(tag, message, subscription) {
+        if self.holdings.spare() > 16 * MAX_PREFETCH
+            || !self.holdings.add(tag, message, subscription)
+        {
             return Err(flood());
         }
         if earlier.is_some() {
@@ -187,10 +188,10 @@ impl Feed {
         }))
     }
 
-    /// How many more messages than are leased the broker may send.
+    /// How many more messages than are claimed the broker may send.
     pub(super) fn credit(&self) -> usize {
         let prefetch = self.subscription.as_ref().map_or(0, |subscription| subscription.prefetch);
-        prefetch.saturating_sub(self.holdings.leased_on_credit())
+        prefetch.saturating_sub(self.holdings.claimed_on_credit())
     }
 
     /// Takes a step towards a subscription that can meet `demand`.

@@ -15,8 +15,10 @@ pub(super) struct Holdings {
     unclaimed: VecDeque<u64>,
     /// Those under a lease, by its end.
     leases: BTreeSet<(Instant, u64)>,
-    /// How many of the leased count against the prefetch of the current subscription.
-    leased_on_credit: usize,
+    /// How many have been claimed. One stays so after its lease, until its copy is confirmed.
+    claimed: usize,
+    /// How many of those count against the prefetch of the current subscription.
+    claimed_on_credit: usize,
     subscription: u64,
 }
 
@@ -24,13 +26,15 @@ struct Held {
     message: Message,
     /// Which subscription it came by.
     subscription: u64,
+    is_claimed: bool,
     lease_end: Option<Instant>,
 }
 
 impl Holdings {
     /// Holds a message that is neither unclaimed nor leased. False if the tag is taken.
     pub(super) fn add(&mut self, tag: u64, message: Message, subscription: u64) -> bool {
-        self.by_tag.insert(tag, Held { message, subscription, lease_end: None }).is_none()
+        let held = Held { message, subscription, is_claimed: false, lease_end: None };
+        self.by_tag.insert(tag, held).is_none()
     }
 
     pub(super) fn offer(&mut self, tag: u64) {
@@ -53,7 +57,10 @@ impl Holdings {
         if let Some(held) = self.by_tag.get_mut(&tag) {
             held.lease_end = Some(end);
             self.leases.insert((end, tag));
-            self.leased_on_credit += usize::from(held.subscription == self.subscription);
+            if !std::mem::replace(&mut held.is_claimed, true) {
+                self.claimed += 1;
+                self.claimed_on_credit += usize::from(held.subscription == self.subscription);
+            }
         }
     }
 
@@ -62,7 +69,6 @@ impl Holdings {
         let held = self.by_tag.get_mut(&tag)?;
         let end = held.lease_end.take()?;
         self.leases.remove(&(end, tag));
-        self.leased_on_credit -= usize::from(held.subscription == self.subscription);
         Some(end)
     }
 
@@ -73,12 +79,15 @@ impl Holdings {
 
     pub(super) fn remove(&mut self, tag: u64) {
         self.end_lease(tag);
-        self.by_tag.remove(&tag);
+        if let Some(held) = self.by_tag.remove(&tag).filter(|held| held.is_claimed) {
+            self.claimed -= 1;
+            self.claimed_on_credit -= usize::from(held.subscription == self.subscription);
+        }
     }
 
     /// Starts a subscription, which has a prefetch of its own, and returns its number.
     pub(super) fn next_subscription(&mut self) -> u64 {
-        (self.subscription, self.leased_on_credit) = (self.subscription + 1, 0);
+        (self.subscription, self.claimed_on_credit) = (self.subscription + 1, 0);
         self.subscription
     }
 
@@ -94,8 +103,13 @@ impl Holdings {
         self.leases.len()
     }
 
-    pub(super) fn leased_on_credit(&self) -> usize {
-        self.leased_on_credit
+    pub(super) fn claimed_on_credit(&self) -> usize {
+        self.claimed_on_credit
+    }
+
+    /// How many no claim has had, with those that are being sent back.
+    pub(super) fn spare(&self) -> usize {
+        self.by_tag.len() - self.claimed
     }
 
     /// How many are neither unclaimed nor leased, and so wait for a copy to be confirmed.

@@ -134,6 +134,42 @@ fn a_blocked_connection_is_sent_nothing_and_acks_go_on(sim: &Sim) -> Result<()> 
     put.wait().map(drop)
 }
 
+#[tickwire_sim::test(seeds = 5)]
+fn retries_that_wait_for_a_blocked_broker_do_not_stop_claims(sim: &Sim) -> Result<()> {
+    let (rabbit, url) = RabbitMQ::start(sim);
+    let queue = open(&url)?;
+    queue.put_all(vec![Task::new(""); 20]).wait()?;
+    let blocked = connection::AMQPMethod::Blocked(Default::default());
+    rabbit.change(|broker| broker.tell_publishers(blocked));
+    thread::sleep(secs(1));
+    let mut retries = Vec::new();
+    for _ in 0..20 {
+        let tasks = queue.claim_within(1, LONG, secs(5)).wait()?;
+        retries.push(tasks.first().expect("the next task comes").retry(LONG));
+    }
+    assert!(retries.iter().all(|retry| !retry.is_done()));
+    let unblocked = connection::AMQPMethod::Unblocked(Default::default());
+    rabbit.change(|broker| broker.tell_publishers(unblocked));
+    retries.into_iter().try_for_each(|retry| retry.wait())?;
+    assert_eq!(rabbit.broker().held(), 20);
+    Ok(())
+}
+
+#[tickwire_sim::test(seeds = 5)]
+fn a_claim_that_is_made_late_in_an_outage_has_its_whole_timeout(sim: &Sim) -> Result<()> {
+    let (_rabbit, url) = RabbitMQ::start(sim);
+    let queue = open(&url)?;
+    queue.put(Task::new("").id("kept")).wait()?;
+    sim.kill("rabbit");
+    let early = queue.claim(1, LONG);
+    thread::sleep(secs(29));
+    let late = queue.claim(1, LONG);
+    expect_error(early.wait(), &["gave up"]);
+    sim.restart("rabbit");
+    assert_eq!(late.wait()?[0].id(), "kept");
+    Ok(())
+}
+
 #[tickwire_sim::test(seeds = 3)]
 fn a_message_that_is_turned_down_or_never_confirmed_is_no_success(sim: &Sim) -> Result<()> {
     let (rabbit, url) = RabbitMQ::start(sim);
