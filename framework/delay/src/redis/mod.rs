@@ -1,5 +1,6 @@
 //! The store on Redis. `queue.lua` makes every change, by the server's clock.
 
+mod backlog;
 mod connection;
 mod hints;
 mod lane;

@@ -13,7 +13,8 @@ use crate::backend::{Claimed, Settlement};
 use crate::remote::Call;
 use crate::{Cursor, Due, Page, Put, Refusal, Requeued, State, Stats, Task};
 
-/// The most items and bytes in one call. The server does nothing else while it runs one.
+/// The most items and bytes in one call, and as many again for steps that overtake. The server does
+/// nothing else while it runs one.
 pub(super) const MAX_ITEMS: usize = 1000;
 pub(super) const MAX_BYTES: usize = 4 << 20;
 
@@ -30,6 +31,10 @@ impl Step {
     /// Whether its outcome is a verdict for each item, so that it can join others of its name.
     pub(super) fn gives_verdicts(&self) -> bool {
         !matches!(self.name, "list" | "stats" | "sweep")
+    }
+
+    pub(super) fn is_about_a_lease(&self) -> bool {
+        matches!(self.name, "renew" | "ack" | "retry" | "release" | "bury")
     }
 
     fn new<T: Send + 'static>(

@@ -102,6 +102,72 @@ fn calls_that_are_never_answered_all_fail_in_time_and_say_whether_they_were_sent
 }
 
 #[tickwire_sim::test(seeds = 5)]
+fn a_call_that_is_made_late_in_an_outage_has_its_whole_timeout(sim: &Sim) -> Result<()> {
+    let _redis = Redis::start(sim);
+    let queue = open(URL)?;
+    sim.kill("redis");
+    let ends = [1, 1, 27].map(|pause| {
+        thread::sleep(secs(pause));
+        let (sim, start) = (*sim, sim.elapsed());
+        let claim = (pause > 1).then(|| queue.claim(1, LONG).map(drop));
+        let calls = claim.into_iter().chain([queue.put(task()).map(drop)]);
+        let timed = calls.map(|call| call.map_result(move |end| Ok((end, sim.elapsed() - start))));
+        timed.collect::<Vec<_>>()
+    });
+    for timed in ends.into_iter().flatten() {
+        let (end, waited) = timed.wait()?;
+        expect_error(end, &["gave up"]);
+        assert!((secs(30)..secs(31)).contains(&waited), "{waited:?}");
+    }
+    Ok(())
+}
+
+#[tickwire_sim::test(seeds = 5)]
+fn callers_who_were_answered_together_share_the_next_call(sim: &Sim) -> Result<()> {
+    let redis = Redis::start(sim);
+    let queue = open(URL)?;
+    let three = "*2\r\n:-1\r\n$3\r\nyyy\r\n";
+    redis.will_reply([YES, three, three, YES]);
+    let first = queue.put(task());
+    thread::sleep(ms(1));
+    let others = [(); 2].map(|()| queue.put(task()));
+    first.wait()?;
+    queue.put(task()).wait()?;
+    assert!(others.iter().all(|put| put.is_done()));
+    let [.., last] = [(); 3].map(|()| queue.put(task()));
+    last.wait()?;
+    // Two of the three do not come back, and the one that does is not kept for long.
+    let start = sim.elapsed();
+    queue.put(task()).wait()?;
+    assert!(sim.elapsed() - start < ms(5));
+    let calls = redis.take_calls();
+    assert!(calls.iter().map(|call| &call.steps[..5]).eq(["put 1", "put 3", "put 3", "put 1"]));
+    Ok(())
+}
+
+#[tickwire_sim::test(seeds = 2)]
+fn a_renewal_and_an_ack_overtake_a_backlog_of_puts(sim: &Sim) -> Result<()> {
+    let redis = Redis::start(sim);
+    let queue = open(URL)?;
+    let verdicts = format!("$1000\r\n{}\r\n", "y".repeat(1000));
+    let [puts, all] = ["*2\r\n:-1\r\n", "*4\r\n:-1\r\n$1\r\ny\r\n$1\r\ny\r\n"]
+        .map(|head| format!("{head}{verdicts}"));
+    redis.will_reply([TASK, &puts, &all, &puts, &puts].map(str::to_owned));
+    let delivery = queue.claim(1, LONG).wait()?.remove(0);
+    thread::sleep(ms(10));
+    let flood = queue.put_all(vec![task(); 4000]);
+    thread::sleep(ms(1));
+    let (renewal, ack) = (delivery.renew(LONG), delivery.ack());
+    renewal.wait().and(ack.wait())?;
+    assert!(!flood.is_done());
+    assert_eq!(flood.wait()?.len(), 4000);
+    let calls = redis.take_calls();
+    let firsts: Vec<_> = calls.iter().filter_map(|call| call.steps.split(' ').next()).collect();
+    assert_eq!(firsts, ["claim", "put", "renew", "put", "put"]);
+    Ok(())
+}
+
+#[tickwire_sim::test(seeds = 5)]
 fn a_server_that_is_not_ready_is_asked_again_and_a_refusal_is_passed_on(sim: &Sim) -> Result<()> {
     let redis = Redis::start(sim);
     let queue = open(URL)?;
