@@ -107,7 +107,11 @@ pub(crate) fn hundreds_of_dead_tasks_are_listed_and_requeued(url: &str) -> Resul
 pub(crate) fn bodies_beyond_one_batch_are_put_and_claimed(url: &str) -> Result<()> {
     let (queue, body) = (open(url, &fresh_name())?, pattern(MAX_BODY));
     let puts = queue.put_all(vec![Task::new(body.clone()); 18]).wait()?;
-    let tasks = take(&queue, 18, LONG)?;
+    let mut tasks = take(&queue, 18, LONG)?;
+    // RabbitMQ promises no order: a pause between claims sends what was prefetched to the back.
+    if url.starts_with("amqp") {
+        tasks.sort_by_key(|task| puts.iter().position(|put| put.id == task.id()));
+    }
     assert!(
         tasks
             .iter()
