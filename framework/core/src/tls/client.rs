@@ -104,7 +104,8 @@ impl ClientTlsBuilder {
         let Self { roots, identity, protocols, server_name, handshake_timeout } = self;
         settings::check(&protocols, handshake_timeout)?;
         let server_name = server_name.as_deref().map(parse_name).transpose()?;
-        let config = ClientConfig::builder_with_details(settings::provider(), Arc::new(WallClock))
+        let provider = settings::provider(settings::CLIENT_GROUPS);
+        let config = ClientConfig::builder_with_details(provider, Arc::new(WallClock))
             .with_safe_default_protocol_versions()
             .map_err(Error::other)?
             .with_root_certificates(roots.map_or_else(Roots::system, Ok)?.0);

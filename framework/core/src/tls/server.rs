@@ -101,7 +101,7 @@ impl ServerTlsBuilder {
         let Self { identities, protocols, client_roots, admits_anonymous, handshake_timeout } =
             self;
         settings::check(&protocols, handshake_timeout)?;
-        let provider = settings::provider();
+        let provider = settings::provider(settings::SERVER_GROUPS);
         let verifier = match client_roots {
             None => WebPkiClientVerifier::no_client_auth(),
             Some(Roots(roots)) => {

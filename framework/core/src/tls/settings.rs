@@ -3,8 +3,8 @@
 use std::sync::{Arc, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, SystemTime};
 
-use rustls::crypto::CryptoProvider;
-use rustls::crypto::ring::{self, kx_group};
+use rustls::crypto::ring::kx_group::{SECP256R1, SECP384R1, X25519};
+use rustls::crypto::{CryptoProvider, SupportedKxGroup, ring};
 use rustls::pki_types::{ServerName, UnixTime};
 use rustls::time_provider::TimeProvider;
 
@@ -13,6 +13,13 @@ use crate::platform::{self, ProcessState};
 use crate::{Result, time};
 
 pub(super) const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// rustls would put P-384 first, whose arithmetic in `ring` is most of a handshake's cost.
+pub(super) static CLIENT_GROUPS: &[&dyn SupportedKxGroup] = &[X25519, SECP256R1, SECP384R1];
+
+/// A rustls server that has P-384 demands it of every client that lists it, whatever our order.
+/// Nearly all do, but send a key for X25519, so they would need a second round trip.
+pub(super) static SERVER_GROUPS: &[&dyn SupportedKxGroup] = &[X25519, SECP256R1];
 
 /// What one handshake starts from.
 pub(super) struct Settings<Config> {
@@ -74,9 +81,8 @@ impl<Config> Settings<Config> {
 
 /// `ring` builds in seconds, with only a C compiler. `from_rustls` takes any other provider.
 #[allow(deprecated, reason = "rustls prefers a provider with post-quantum key exchange")]
-pub(super) fn provider() -> Arc<CryptoProvider> {
-    // rustls puts P-384 first, whose arithmetic in `ring` would be most of a handshake's cost.
-    let kx_groups = vec![kx_group::X25519, kx_group::SECP256R1, kx_group::SECP384R1];
+pub(super) fn provider(groups: &[&'static dyn SupportedKxGroup]) -> Arc<CryptoProvider> {
+    let kx_groups = groups.to_vec();
     Arc::new(CryptoProvider { kx_groups, ..ring::default_provider() })
 }
 

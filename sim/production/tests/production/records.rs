@@ -39,6 +39,16 @@ fn a_conversation_survives_being_carried_a_byte_at_a_time() {
 }
 
 #[test]
+fn a_handshake_takes_one_round_trip() {
+    let (mut client, mut server) = ends(|p| p);
+    client.send("first".into());
+    carry(&mut client, &mut server);
+    carry(&mut server, &mut client);
+    carry(&mut client, &mut server);
+    assert_eq!(server.take_forwarded(), ["first"]);
+}
+
+#[test]
 fn the_sends_of_one_batch_share_a_record() {
     let (mut client, mut server) = secured(tickwire_suite::echo);
     (0..100).for_each(|_| client.send("secret".into()));
