@@ -13,6 +13,7 @@ use super::dispatch::{Dispatcher, Finished};
 use super::router::Response;
 use crate::farewell::Farewell;
 use crate::transport::{Envelope, Flaw};
+use crate::wire::MessageKind;
 
 /// A connection is not read while this many of its calls, or of their bytes, wait to start.
 const MAX_WAITING: usize = 64;
@@ -28,6 +29,8 @@ pub(super) struct Session {
     running: VecDeque<Poll<Response>>,
     /// The number of the first of those.
     first_turn: u64,
+    /// Whether a oneway call has come since it was last idle.
+    has_oneway: bool,
     state: State,
 }
 
@@ -40,8 +43,9 @@ enum State {
 
 impl Session {
     pub(super) fn new(dispatcher: Arc<Dispatcher>) -> Self {
-        let (request, _hold, waiting, running) = Default::default();
-        Self { dispatcher, request, _hold, waiting, running, first_turn: 0, state: State::Reading }
+        let (request, _hold, waiting, running, first_turn, has_oneway) = Default::default();
+        let state = State::Reading;
+        Self { dispatcher, request, _hold, waiting, running, first_turn, has_oneway, state }
     }
 
     fn is_idle(&self) -> bool {
@@ -71,6 +75,13 @@ impl Session {
     }
 
     fn advance(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        // Replies that have waited for an earlier one could together pass `max_pending`.
+        while let Some(done) = self.running.pop_front_if(|it| it.is_ready() && ctx.is_writable()) {
+            self.first_turn += 1;
+            if let Poll::Ready(Some(reply)) = done {
+                self.reply(ctx, reply);
+            }
+        }
         while !self.waiting.is_empty()
             && self.may_start(ctx)
             && let Some(call) = self.waiting.pop_front()
@@ -125,12 +136,6 @@ impl Session {
         let Finished { turn, response, unstarted } = finished;
         sometimes!(turn > self.first_turn, "a Thrift reply waits for an earlier one");
         self.running[(turn - self.first_turn) as usize] = Poll::Ready(response);
-        while let Some(done) = self.running.pop_front_if(|call| call.is_ready()) {
-            self.first_turn += 1;
-            if let Poll::Ready(Some(reply)) = done {
-                self.reply(ctx, reply);
-            }
-        }
         unstarted.into_iter().rev().for_each(|call| self.waiting.push_front(call));
         self.advance(ctx)
     }
@@ -151,6 +156,8 @@ impl Handler for Session {
     fn read(&mut self, ctx: &mut Context<Self>, message: Self::In) -> Result<()> {
         // Calls for workers wait until `read_complete`, so that those that arrive together go together.
         let is_next = self.dispatcher.workers.is_none() && self.waiting.is_empty();
+        self.has_oneway = (self.has_oneway && !self.is_idle())
+            || message.as_ref().is_ok_and(|call| call.kind == MessageKind::Oneway);
         match message {
             Ok(call) if is_next && self.may_start(ctx) => {
                 self.start(ctx, call);
@@ -186,6 +193,10 @@ impl Handler for Session {
     }
 
     fn input_closed(&mut self, ctx: &mut Context<Self>) -> Result<()> {
+        // Their caller has no reason to stay, so `drain_timeout` must not cut oneway calls off.
+        if self.has_oneway {
+            ctx.keep_half_open();
+        }
         self.end(ctx, None)
     }
 

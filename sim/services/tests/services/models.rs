@@ -1,6 +1,6 @@
 //! Where each model runs a call, what waits for what, and the bounds on that.
 
-use tickwire::{ErrorKind, Result, thread};
+use tickwire::{ChannelLimits, ErrorKind, Result, thread};
 use tickwire_services::kv::{KvService, KvServiceClient, KvServiceProcessor};
 use tickwire_services::lab::LabClient;
 use tickwire_sim::Sim;
@@ -190,6 +190,34 @@ fn a_peer_that_does_not_read_has_no_more_replies_made() -> Result<()> {
         assert!(probe.started().len() < 10, "{model} made {}", probe.started().len());
         (0..30).for_each(|_| assert_eq!(raw::receive(&peer).unwrap().body.len(), 40_008));
     }
+    Ok(())
+}
+
+#[tickwire_sim::test(seeds = 3)]
+fn replies_that_waited_for_a_slow_one_do_not_overflow_their_connection() -> Result<()> {
+    let fill =
+        raw::framed(CALL, "fill", 0, &[&[8, 0, 1][..], &90_000_i32.to_be_bytes(), &[0]].concat());
+    let limits = ChannelLimits { max_pending: 100_000, ..ChannelLimits::default() };
+    let server = small(Model::HalfSyncHalfAsync).concurrent_calls(8).channel_limits(limits);
+    let (server, probe) = serve(server.options(Peer::small_buffers()), Style::Plain)?;
+    let peer = Peer::connect_with(server.local_addr(), &Peer::small_buffers())?;
+    peer.send([raw::run(0, GATED), fill.repeat(7)].concat())?;
+    probe.await_starts(8);
+    probe.open();
+    peer.expect(raw::ran(0, 0));
+    (0..7).for_each(|_| assert_eq!(raw::receive(&peer).unwrap().body.len(), 90_008));
+    Ok(())
+}
+
+#[tickwire_sim::test(seeds = 3)]
+fn oneway_calls_outlast_the_drain_timeout_after_their_caller_has_closed() -> Result<()> {
+    let (server, probe) = serve(small(Model::HalfSyncHalfAsync), Style::Plain)?;
+    let peer = Peer::connect(server.local_addr())?;
+    let post = |token| raw::framed(raw::ONEWAY, "post", 0, &raw::token(token, 10_000));
+    peer.send((0..5).flat_map(post).collect::<Vec<_>>())?;
+    drop(peer);
+    thread::sleep(secs(60));
+    assert_eq!((probe.finished(), server.connections()), (Vec::from_iter(0..5), 0));
     Ok(())
 }
 
