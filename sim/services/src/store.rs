@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use tickwire::sync::RwLock;
-use tickwire_thrift::{Request, Result};
+use tickwire_thrift::wire::Limits;
+use tickwire_thrift::{Error, Request, Result};
 
 use crate::kv::KvService;
 
@@ -18,6 +19,13 @@ impl KvService for Store {
 
     fn mget_values(&self, _: &Request, keys: Vec<String>) -> Result<Vec<String>> {
         let values = self.0.read();
+        // A short request can name one large value many times.
+        let size: usize = keys.iter().filter_map(|key| values.get(key)).map(String::len).sum();
+        if size > Limits::DEFAULT.max_message {
+            return Err(Error::other(format!(
+                "the values come to {size} bytes, more than a reply holds"
+            )));
+        }
         Ok(keys.iter().map(|key| values.get(key).cloned().unwrap_or_default()).collect())
     }
 

@@ -107,7 +107,8 @@ impl ClientBuilder {
     }
 
     /// The most connections to each server. 8 by default. With 1, a server gets the calls in the
-    /// order that they were started; a server of the [simple](crate::Model::Simple) model needs that.
+    /// order that they were started, but for those that are sent again. A server of the
+    /// [simple](crate::Model::Simple) model needs 1.
     pub fn max_connections(self, max_connections: usize) -> Self {
         self.set(|settings| settings.max_connections = max_connections)
     }

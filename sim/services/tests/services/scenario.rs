@@ -26,3 +26,16 @@ fn a_key_value_service_on_five_server_models(timeline: &Timeline) -> Result<()> 
     }
     Ok(())
 }
+
+#[tickwire_sim::test(seeds = 1)]
+fn the_store_refuses_to_copy_one_value_without_bound() -> Result<()> {
+    let server = small(Model::Nonblocking)
+        .service(KvServiceProcessor::new(Store::default()))
+        .bind(LOOPBACK)?;
+    let kv = KvServiceClient::new(Client::new(server.local_addr())?);
+    kv.set_value("k", &"x".repeat(1 << 20)).wait()?;
+    let refusal = kv.mget_values(&vec!["k".to_owned(); 100_000]).wait().unwrap_err();
+    assert!(matches!(refusal, tickwire_thrift::Error::Application(_)), "{refusal}");
+    assert_eq!(kv.mget_values(&["k".to_owned()]).wait()?[0].len(), 1 << 20);
+    Ok(())
+}
