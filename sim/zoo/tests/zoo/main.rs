@@ -33,3 +33,13 @@ fn each_bug_is_soon_found_and_shrinks_to_a_few_causes() {
 fn each_fix_passes(sim: &tickwire_sim::Sim) -> tickwire::Result<()> {
     tickwire_zoo::any_fix(sim)
 }
+
+/// `ci/zoo-fuzz` wrote the file, and makes a new one if a change of the model has spoilt it.
+#[test]
+fn a_file_that_the_fuzzer_wrote_fails_the_bug_and_passes_the_fix() {
+    let (bug, bytes) = (BUGS[0], include_bytes!("crashes/lost_wakeup"));
+    let failure =
+        bug.simulation(false).replay(&tickwire_sim::Record::from_bytes(bytes)).result.unwrap_err();
+    assert!(failure.message.contains(bug.symptom), "{failure}");
+    bug.simulation(true).fuzz(bytes);
+}
