@@ -15,7 +15,7 @@
 //!     connect.await?.write_all(b"hello").await?;
 //!     let mut text = String::new();
 //!     listener.accept().await?.read_to_string(&mut text).await?;
-//!     tickwire::Result::Ok(text)
+//!     Ok::<_, tickwire::Error>(text)
 //! });
 //! assert_eq!(heard.wait()??, "hello");
 //! # Ok::<(), tickwire::Error>(())
